@@ -1,0 +1,29 @@
+#include "common/bytes.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "common/status.h"
+
+namespace ferry {
+
+Bytes::Bytes(const void* data, size_t size, std::shared_ptr<const void> owner)
+    : data_(static_cast<const std::byte*>(data)), size_(size), owner_(std::move(owner)) {}
+
+Bytes Bytes::Allocate(size_t size) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, kAlignment, std::max<size_t>(size, 1)) != 0) {
+    throw Error(absl::StatusCode::kResourceExhausted,
+                absl::StrFormat("out of memory: cannot allocate %d bytes", size));
+  }
+  return {memory, size, std::shared_ptr<void>(memory, &std::free)};
+}
+
+Bytes Bytes::CopyOf(std::string_view contents) {
+  Bytes copy = Allocate(contents.size());
+  std::ranges::copy(contents, reinterpret_cast<char*>(copy.mutable_data()));
+  return copy;
+}
+
+}  // namespace ferry

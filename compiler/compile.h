@@ -1,0 +1,60 @@
+// The compiler's entry points: a model goes in, a module comes out.
+
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/bytes.h"
+#include "common/module.h"
+#include "common/size.h"
+#include "common/tensor.h"
+#include "compiler/target/target.h"
+
+namespace ferry {
+
+// An ONNX model or a graph in text form; they are told apart by content.
+struct ModelSource {
+  Bytes contents;
+  // The file that it came from, beside which its external data lies. Empty if there is none.
+  std::filesystem::path path;
+};
+
+// What a model takes and gives, read without compiling it.
+struct ModelInterface {
+  struct Port {
+    std::string name;
+    DType dtype;
+    // An output's is what the model declares, which may be nothing.
+    Shape shape;
+    // The input's value decides a shape or an attribute, so it must be in `fixed_inputs`.
+    bool needs_value = false;
+  };
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+struct CompileOptions {
+  // At least one.
+  std::vector<Target> targets;
+  // Symbols to fix; the others stay symbolic. A name that the model lacks is an error.
+  SymbolValues dims;
+  // Inputs to treat as constants. The module does not take them.
+  std::map<std::string, Tensor> fixed_inputs;
+  // If set, receives the graph after each pass, and each kernel's loop IR and assembly.
+  std::filesystem::path dump_directory;
+  // Told of each stage, on the calling thread. It may throw Error to stop the compilation.
+  std::function<void(const std::string& stage, int done, int total)> on_progress;
+};
+
+// Also refuses a model with unsupported operators, listing them all.
+absl::StatusOr<ModelInterface> ReadInterface(const ModelSource& source);
+
+// The same source and options give the same bytes. May be called from several threads.
+absl::StatusOr<Module> Compile(const ModelSource& source, const CompileOptions& options);
+
+}  // namespace ferry

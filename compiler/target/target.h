@@ -1,0 +1,45 @@
+// Targets as data. Passes and kernel generators read these fields, and never branch on a name.
+
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/dtype.h"
+
+namespace ferry {
+
+namespace proto {
+class DeviceInfo;
+}
+
+struct Target {
+  // As users write it: "x86-64-v3".
+  std::string name;
+  // What a device must be and have, in the terms of proto/device.proto.
+  std::string architecture;
+  std::vector<std::string> features;
+
+  std::string llvm_triple;
+  // The processor whose timings LLVM schedules for. It adds no instructions to `features`.
+  std::string llvm_tune_cpu;
+
+  int vector_bytes = 0;
+  int vector_registers = 0;
+  int64_t l1_bytes = 0;
+  int64_t l2_bytes = 0;
+
+  bool Has(std::string_view feature) const;
+  int Lanes(DType dtype) const { return vector_bytes / ByteWidth(dtype); }
+};
+
+// The target that a user names: "host", "x86-64-v3". An unknown name lists the known ones.
+absl::StatusOr<Target> ParseTarget(std::string_view name);
+
+// The best target that the device runs, with the device's own cache sizes.
+absl::StatusOr<Target> TargetFor(const proto::DeviceInfo& device);
+
+}  // namespace ferry

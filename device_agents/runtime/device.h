@@ -1,0 +1,97 @@
+// The interface of every back end, local or remote: a Device loads a module into an Executable,
+// which runs and times it.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "common/module.h"
+#include "common/tensor.h"
+#include "proto/device.pb.h"
+
+namespace ferry {
+
+struct LoadOptions {
+  // 0 uses every core that the device's process may use.
+  int threads = 0;
+  // Told how an upload is going, on the calling thread. Local devices never call it.
+  std::function<void(int64_t sent_bytes, int64_t total_bytes)> on_upload;
+};
+
+struct LoadReport {
+  // The variant that the device chose.
+  std::string target;
+  int threads = 0;
+  // Code and weights that the device lacked.
+  int64_t uploaded_bytes = 0;
+  // On the device, after any upload.
+  absl::Duration load_time;
+};
+
+struct CallOptions {
+  // The limit on one execution; passing it gives kDeadlineExceeded.
+  absl::Duration timeout = absl::InfiniteDuration();
+  // The limit on waiting for a device that others are using.
+  absl::Duration queue_timeout = absl::InfiniteDuration();
+  // Polled on the calling thread while the call lasts; true ends it with kCancelled.
+  std::function<bool()> cancelled;
+};
+
+struct RunResult {
+  // In the order of the manifest's outputs.
+  std::vector<Tensor> outputs;
+  absl::Duration device_time;
+};
+
+struct BenchOptions {
+  // Exactly this many samples. With 0, sampling stops once the 95% interval of the median lies
+  // within `precision` of the median on both sides, or when `max_time` is up.
+  int runs = 0;
+  double precision = 0.01;
+  absl::Duration max_time = absl::Seconds(10);
+  // Untimed runs fill this time first, and there is always at least one.
+  absl::Duration warm_up = absl::Milliseconds(200);
+  // Given new samples, in milliseconds, as they are taken. Runs on the calling thread.
+  std::function<void(std::span<const double> samples_ms)> on_samples;
+};
+
+struct BenchResult {
+  std::vector<double> samples_ms;
+  // The first warm-up run.
+  absl::Duration first_run;
+  // The most memory that the executable held at once: weights, arena, inputs and outputs.
+  int64_t peak_memory_bytes = 0;
+};
+
+// Calls may come from several threads, and take turns. Inputs are in the order of the manifest's,
+// and are checked against it.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  virtual const LoadReport& load_report() const = 0;
+  virtual absl::StatusOr<RunResult> Run(std::span<const Tensor> inputs,
+                                        const CallOptions& options) = 0;
+  virtual absl::StatusOr<BenchResult> Bench(std::span<const Tensor> inputs,
+                                            const BenchOptions& bench,
+                                            const CallOptions& options) = 0;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const proto::DeviceInfo& info() const = 0;
+  // Takes the first variant that the device can run; if there is none, the error names what the
+  // device lacks. The result needs neither the module nor the device to stay alive.
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Load(const Module& module,
+                                                           const LoadOptions& options) = 0;
+};
+
+}  // namespace ferry
