@@ -1,0 +1,2 @@
+add_library(ferry_rpc INTERFACE)
+target_link_libraries(ferry_rpc INTERFACE ferry_common)

@@ -1,0 +1,49 @@
+// Devices on another machine: the client's end of the device service (proto/device_service.proto).
+//
+// Beyond what a local device returns, a remote call can fail with:
+//   kUnavailable         the server cannot be reached, the link broke, the server is shutting down,
+//                        or the device stayed busy past CallOptions::queue_timeout
+//   kAborted             the module crashed; the message names the signal
+//   kResourceExhausted   the module or a tensor is over one of the server's limits
+//   kFailedPrecondition  the two ends' versions do not fit; the message says which to upgrade
+//
+// None of them spoils an Executable: after a lost worker or link, its next call loads it again.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "device_agents/runtime/device.h"
+#include "proto/device.pb.h"
+
+namespace ferry {
+
+struct ConnectOptions {
+  // "HOST:PORT", with an IPv6 address in brackets.
+  std::string address;
+  // The limit on reaching the server, at first and after a lost link.
+  absl::Duration timeout = absl::Seconds(5);
+};
+
+// Whatever serves devices at an address. Safe to use from several threads.
+class Server {
+ public:
+  virtual ~Server() = default;
+
+  // Asks the server each time, so `busy` is current.
+  virtual absl::StatusOr<std::vector<proto::DeviceInfo>> ListDevices() = 0;
+  // `info` comes from ListDevices(). The result does not need this object to stay alive. Each
+  // Executable that it loads has a session of its own, and shares the module's blobs so that it
+  // can load them again.
+  virtual std::unique_ptr<Device> Open(const proto::DeviceInfo& info) = 0;
+};
+
+// Returns once the server has answered and the versions of the two ends are known to fit. A
+// malformed address gives kInvalidArgument.
+absl::StatusOr<std::unique_ptr<Server>> Connect(const ConnectOptions& options);
+
+}  // namespace ferry
