@@ -4,6 +4,10 @@ ferry_library(ferry_common
   SOURCES
     bytes.cc
     dtype.cc
+    file.cc
+    host_cpu.cc
+    host_limits.cc
+    module_file.cc
     size.cc
     size_text.cc
     tensor.cc
@@ -14,4 +18,4 @@ set_source_files_properties(version.cc PROPERTIES
                             COMPILE_DEFINITIONS FERRY_VERSION="${PROJECT_VERSION}")
 
 # Apart from the rest, so that the runtime needs no OpenSSL.
-ferry_library(ferry_hash SOURCES hash.cc PUBLIC ferry_common PRIVATE OpenSSL::Crypto)
+ferry_library(ferry_hash SOURCES hash.cc verify_blobs.cc PUBLIC ferry_common PRIVATE OpenSSL::Crypto)

@@ -1,5 +1,8 @@
 #include "common/bytes.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
@@ -8,8 +11,11 @@
 
 namespace ferry {
 
-Bytes::Bytes(const void* data, size_t size, std::shared_ptr<const void> owner)
-    : data_(static_cast<const std::byte*>(data)), size_(size), owner_(std::move(owner)) {}
+Bytes::Bytes(const void* data, size_t size, std::shared_ptr<const void> owner, Backing backing)
+    : data_(static_cast<const std::byte*>(data)),
+      size_(size),
+      owner_(std::move(owner)),
+      backing_(backing) {}
 
 Bytes Bytes::Allocate(size_t size) {
   void* memory = nullptr;
@@ -24,6 +30,12 @@ Bytes Bytes::CopyOf(std::string_view contents) {
   Bytes copy = Allocate(contents.size());
   std::ranges::copy(contents, reinterpret_cast<char*>(copy.mutable_data()));
   return copy;
+}
+
+void Bytes::DropPages() const {
+  if (backing_ != Backing::kFile) return;
+  const size_t into_page = reinterpret_cast<uintptr_t>(data_) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(data_) - into_page, into_page + size_, MADV_DONTNEED);
 }
 
 }  // namespace ferry

@@ -1,0 +1,21 @@
+// How much of the machine this process may use, as Linux reports it under /proc and /sys. Each
+// function looks for those two in the folder `root`, so that tests can describe a machine.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace ferry {
+
+// The cores in the process's affinity mask, or its cgroups' CPU quota rounded up if that is less.
+int UsableCores(const std::string& root = "");
+
+// The bytes that the process could still take before the machine or its cgroup runs out.
+std::optional<int64_t> AvailableMemory(const std::string& root = "");
+
+// The size of the first core's data cache at `level`, counting from 1.
+std::optional<int64_t> DataCacheBytes(int level, const std::string& root = "");
+
+}  // namespace ferry

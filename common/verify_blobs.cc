@@ -1,0 +1,21 @@
+// The part of module_file.h that needs a cryptographic hash.
+
+#include "common/hash.h"
+#include "common/module_file.h"
+#include "common/status.h"
+
+namespace ferry {
+
+absl::Status VerifyBlobs(const Module& module) {
+  FERRY_RETURN_IF_ERROR(CheckBlobSizes(module));
+  for (int i = 0; i < module.manifest.blobs_size(); ++i) {
+    if (Sha256(module.blobs[i].view()) != module.manifest.blobs(i).hash()) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "the module is damaged: blob %d does not match its hash; copy it again, or recompile it",
+          i));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace ferry
