@@ -1,0 +1,22 @@
+# The two intermediate representations, and the operators that join them.
+ferry_library(ferry_ir
+  SOURCES
+    graph/builder.cc
+    graph/graph.cc
+    graph/op.cc
+    graph/rewrite.cc
+    loop/builder.cc
+    loop/expr.cc
+    loop/index.cc
+    loop/rewrite.cc
+    loop/stmt.cc
+    ops/contraction.cc
+    ops/elementwise.cc
+    ops/movement.cc
+    ops/pool.cc
+    ops/reduction.cc
+    ops/registry.cc
+    ops/relations.cc
+    ops/structural.cc
+    ops/window.cc
+  PUBLIC ferry_common)

@@ -1,0 +1,51 @@
+#include "compiler/graph/builder.h"
+
+#include <numeric>
+
+namespace ferry {
+
+Value ScalarLike(Value like, double value) {
+  return like.graph().AddConstant(Tensor::FromDoubles(like.dtype(), {}, {value}));
+}
+
+Value operator+(Value a, Value b) { return a.graph().Add("add", {a, b}); }
+Value operator-(Value a, Value b) { return a.graph().Add("subtract", {a, b}); }
+Value operator*(Value a, Value b) { return a.graph().Add("multiply", {a, b}); }
+Value operator/(Value a, Value b) { return a.graph().Add("divide", {a, b}); }
+
+Value Cast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : x.graph().Add("cast", {x}, {{"dtype", dtype}});
+}
+
+Value Reshape(Value x, const Shape& shape) {
+  return x.shape() == shape ? x : x.graph().Add("reshape", {x}, {{"shape", shape}});
+}
+
+Value Transpose(Value x, const Permutation& order) {
+  return order == IdentityOrder(x.rank()) ? x : x.graph().Add("transpose", {x}, {{"order", order}});
+}
+
+Value ExpandRank(Value x, int rank) {
+  Shape shape = x.shape();
+  if (rank > x.rank()) shape.insert(shape.begin(), rank - x.rank(), 1);
+  return Reshape(x, shape);
+}
+
+Permutation IdentityOrder(int rank) {
+  Permutation order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+Permutation Inverse(const Permutation& order) {
+  Permutation inverse(order.size());
+  for (int j = 0; j < std::ssize(order); ++j) inverse[order[j]] = j;
+  return inverse;
+}
+
+Permutation OrderOf(const Node& transpose) {
+  const std::vector<int64_t> order = Call(transpose).Ints("order");
+  return {order.begin(), order.end()};
+}
+
+}  // namespace ferry

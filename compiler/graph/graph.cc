@@ -1,0 +1,169 @@
+#include "compiler/graph/graph.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "common/status.h"
+#include "compiler/graph/op.h"
+#include "compiler/ops/registry.h"
+
+namespace ferry {
+namespace {
+
+void RequireValid(const TensorType& type) {
+  if (type.shape.size() > kMaxRank) {
+    Fail("a tensor has %d axes, and the limit is %d", type.shape.size(), kMaxRank);
+  }
+  Dims known;
+  for (const Size& size : type.shape) known.push_back(size.constant().value_or(1));
+  ByteCount(type.dtype, known);
+}
+
+}  // namespace
+
+std::string ToString(const TensorType& type) { return Name(type.dtype) + ToString(type.shape); }
+
+TensorType TypeOf(const Tensor& tensor) { return {tensor.dtype(), ToShape(tensor.dims())}; }
+
+Graph& Value::graph() const { return *node_->graph; }
+
+const TensorType& Value::type() const { return node_->types[index_]; }
+
+const Tensor* Value::constant() const {
+  return From("constant") != nullptr ? &std::get<Tensor>(node_->attrs.begin()->second) : nullptr;
+}
+
+const Node* Value::From(std::string_view op) const {
+  return node_ != nullptr && node_->Is(op) ? node_ : nullptr;
+}
+
+bool Node::Is(std::string_view op_name) const { return op->name == op_name; }
+
+Values Node::results() const {
+  Values values;
+  for (int i = 0; i < std::ssize(types); ++i) values.push_back(result(i));
+  return values;
+}
+
+Graph& Graph::operator=(Graph&& other) noexcept {
+  nodes_ = std::move(other.nodes_);
+  inputs_ = std::move(other.inputs_);
+  outputs_ = std::move(other.outputs_);
+  checks_ = std::move(other.checks_);
+  checked_ = std::move(other.checked_);
+  origins_ = std::move(other.origins_);
+  for (const auto& node : nodes_) node->graph = this;
+  return *this;
+}
+
+Value Graph::AddInput(std::string name, TensorType type) {
+  RequireValid(type);
+  if (std::ranges::count(inputs_, name, &Port::name) != 0) {
+    Fail("two inputs are named \"%s\"", name);
+  }
+  const Value value = Append({.op = &GetOp("input"), .types = {std::move(type)}}).result();
+  inputs_.push_back({std::move(name), value});
+  return value;
+}
+
+void Graph::AddOutput(std::string name, Value value) {
+  if (!value || &value.graph() != this) Fail("output \"%s\" is not a value of this graph", name);
+  outputs_.push_back({std::move(name), value});
+}
+
+Value Graph::AddConstant(Tensor tensor) {
+  return Add("constant", {}, {{"value", std::move(tensor)}});
+}
+
+Value Graph::Add(std::string_view op, Values inputs, Attrs attrs) {
+  return AddNode(GetOp(op), std::move(inputs), std::move(attrs)).result();
+}
+
+const Node& Graph::AddNode(const OpDef& op, Values inputs, Attrs attrs,
+                           std::vector<Graph> regions) {
+  for (const Value& input : inputs) {
+    if (input && &input.graph() != this) Fail("an input of %s belongs to another graph", op.name);
+  }
+  Node node{&op, std::move(inputs), std::move(attrs), std::move(regions), {}, origins_, this};
+  CompleteArguments(node);
+  node.types = op.type(Call(node));
+  for (const TensorType& type : node.types) RequireValid(type);
+  return Append(std::move(node));
+}
+
+const Node& Graph::AddCopy(const Node& node, Values inputs) {
+  std::vector<Graph> regions;
+  regions.reserve(node.regions.size());
+  for (const Graph& region : node.regions) regions.push_back(region.Clone());
+  const auto same_type = [](Value a, Value b) { return a && b ? a.type() == b.type() : a == b; };
+  if (!std::ranges::equal(inputs, node.inputs, same_type)) {
+    return AddNode(*node.op, std::move(inputs), node.attrs, std::move(regions));
+  }
+  return Append({node.op, std::move(inputs), node.attrs, std::move(regions), node.types, origins_});
+}
+
+void Graph::Require(Check check) {
+  const bool equal = check.relation == Check::Relation::kEqual;
+  if (equal ? check.left == check.right : ProvablyAtMost(check.left, check.right)) return;
+  if (ProvablyAtMost(check.right + 1, check.left) ||
+      (equal && ProvablyAtMost(check.left + 1, check.right))) {
+    Fail("%s", check.reason);
+  }
+  if (!checked_.insert(ToString(check.left - check.right) + (equal ? "=" : "<")).second) return;
+  if (!origins_.empty()) {
+    check.reason = absl::StrFormat("node \"%s\": %s", origins_.front(), check.reason);
+  }
+  checks_.push_back(std::move(check));
+}
+
+void Graph::RemoveDeadNodes() {
+  std::vector<bool> live(nodes_.size());
+  for (const Port& port : inputs_) live[port.value.node().id] = true;
+  for (const Port& port : outputs_) live[port.value.node().id] = true;
+  for (const auto& node : std::views::reverse(nodes_)) {
+    for (const Value& input : node->inputs) {
+      if (input && live[node->id]) live[input.node().id] = true;
+    }
+  }
+  std::erase_if(nodes_, [&](const auto& node) { return !live[node->id]; });
+  for (int id = 0; id < std::ssize(nodes_); ++id) nodes_[id]->id = id;
+}
+
+Graph Graph::Clone() const {
+  Graph copy;
+  const auto find = [&](Value value) {
+    return value ? copy.nodes_[value.node().id]->result(value.index()) : value;
+  };
+  for (const auto& node : nodes_) {
+    Values inputs = node->inputs;
+    std::ranges::transform(inputs, inputs.begin(), find);
+    copy.set_origins(node->origins);
+    copy.AddCopy(*node, std::move(inputs));
+  }
+  for (const Port& port : inputs_) copy.inputs_.push_back({port.name, find(port.value)});
+  for (const Port& port : outputs_) copy.outputs_.push_back({port.name, find(port.value)});
+  copy.checks_ = checks_;
+  copy.checked_ = checked_;
+  copy.origins_ = origins_;
+  return copy;
+}
+
+const Node& Graph::Append(Node node) {
+  node.graph = this;
+  node.id = static_cast<int>(nodes_.size());
+  return *nodes_.emplace_back(std::make_unique<Node>(std::move(node)));
+}
+
+std::vector<std::vector<const Node*>> UsersOf(const Graph& graph) {
+  std::vector<std::vector<const Node*>> users(graph.nodes().size());
+  for (const auto& node : graph.nodes()) {
+    for (const Value& input : node->inputs) {
+      if (input) users[input.node().id].push_back(node.get());
+    }
+  }
+  for (const Graph::Port& port : graph.outputs()) users[port.value.node().id].push_back(nullptr);
+  return users;
+}
+
+}  // namespace ferry

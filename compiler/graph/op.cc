@@ -1,0 +1,212 @@
+#include "compiler/graph/op.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+
+namespace ferry {
+namespace {
+
+template <typename T>
+const T& Get(const Node& node, std::string_view name) {
+  const auto found = node.attrs.find(name);
+  if (found == node.attrs.end()) Bug("%s has no attribute %s", node.op->name, name);
+  return std::get<T>(found->second);
+}
+
+int64_t PlainInt(const Size& size, std::string_view name) {
+  if (!size.constant()) Fail("\"%s\" must be a known number, but is %s", name, ToString(size));
+  return size.offset();
+}
+
+int NormalAxis(const Call& c, int64_t axis, std::string_view name) {
+  const int rank = c.In(0).rank();
+  if (axis < -rank || axis >= rank) {
+    Fail("\"%s\" names axis %d, but %s has %d axes", name, axis, c.Describe(0), rank);
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+template <typename Def>
+std::string NamesOf(const std::vector<Def>& defs) {
+  if (defs.empty()) return "none";
+  return absl::StrJoin(defs, ", ", [](std::string* out, const Def& def) { *out += def.name; });
+}
+
+void CompleteInputs(Node& node) {
+  const std::vector<OpDef::InputDef>& defs = node.op->inputs;
+  const bool variadic = !defs.empty() && defs.back().arity == OpDef::Arity::kVariadic;
+  if (node.inputs.size() > defs.size() && !variadic) {
+    Fail("%s is given %d inputs, but takes: %s", node.op->name, node.inputs.size(), NamesOf(defs));
+  }
+  node.inputs.resize(std::max(node.inputs.size(), defs.size()));
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const OpDef::InputDef& def = defs[std::min(i, defs.size() - 1)];
+    if (!node.inputs[i] && def.arity != OpDef::Arity::kOptional) {
+      Fail("%s needs its input \"%s\"", node.op->name, def.name);
+    }
+  }
+  while (!node.inputs.empty() && !node.inputs.back()) node.inputs.pop_back();
+}
+
+void CompleteAttrs(Node& node) {
+  constexpr std::array kKindNames = {"an integer", "a float", "a string", "a list", "a tensor"};
+  const OpDef& op = *node.op;
+  for (auto& [name, value] : node.attrs) {
+    const auto def = std::ranges::find(op.attrs, name, &OpDef::AttrDef::name);
+    if (def == op.attrs.end()) {
+      Fail("%s has no attribute \"%s\"; it takes: %s", op.name, name, NamesOf(op.attrs));
+    }
+    if (def->kind == AttrKind::kFloat && value.kind() == AttrKind::kSize) {
+      value = static_cast<double>(PlainInt(std::get<Size>(value), name));
+    }
+    if (value.kind() != def->kind) {
+      Fail("attribute \"%s\" of %s must be %s", name, op.name,
+           kKindNames[static_cast<int>(def->kind)]);
+    }
+  }
+  for (const OpDef::AttrDef& def : op.attrs) {
+    if (node.attrs.contains(def.name)) continue;
+    if (!def.default_value) Fail("%s needs its attribute \"%s\"", op.name, def.name);
+    node.attrs.emplace(def.name, *def.default_value);
+  }
+}
+
+}  // namespace
+
+Expr Operand::Broadcast(const Index& index) const {
+  Index own(index.end() - rank(), index.end());
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (shape[axis] == 1) own[axis] = 0;
+  }
+  return (*this)(own);
+}
+
+Operand Call::In(int input) const {
+  const TensorType& type = node_.inputs.at(input).type();
+  return {type.dtype, type.shape, input, reader_};
+}
+
+const Size& Call::SizeOf(std::string_view name) const { return Get<Size>(node_, name); }
+int64_t Call::Int(std::string_view name) const { return PlainInt(SizeOf(name), name); }
+double Call::Float(std::string_view name) const { return Get<double>(node_, name); }
+const std::string& Call::String(std::string_view name) const {
+  return Get<std::string>(node_, name);
+}
+
+DType Call::Type(std::string_view name) const {
+  const std::optional<DType> dtype = ParseDType(String(name));
+  if (!dtype) Fail("\"%s\" must be a type such as float32, but is \"%s\"", name, String(name));
+  return *dtype;
+}
+
+const std::vector<Size>& Call::Sizes(std::string_view name) const {
+  return Get<std::vector<Size>>(node_, name);
+}
+
+std::vector<Size> Call::Sizes(std::string_view name, int count, int64_t fill) const {
+  std::vector<Size> sizes = Sizes(name);
+  if (sizes.empty()) sizes.assign(count, fill);
+  if (std::ssize(sizes) != count) {
+    Fail("\"%s\" is %s, but %s needs %d values", name, ToString(sizes), Describe(0), count);
+  }
+  return sizes;
+}
+
+std::vector<int64_t> Call::Ints(std::string_view name) const {
+  std::vector<int64_t> ints;
+  for (const Size& size : Sizes(name)) ints.push_back(PlainInt(size, name));
+  return ints;
+}
+
+int Call::Axis(std::string_view name) const { return NormalAxis(*this, Int(name), name); }
+
+std::vector<int> Call::Axes(std::string_view name) const {
+  std::vector<int> axes;
+  for (const int64_t axis : Ints(name)) axes.push_back(NormalAxis(*this, axis, name));
+  std::ranges::sort(axes);
+  if (std::ranges::adjacent_find(axes) != axes.end()) {
+    Fail("\"%s\" is %s, which names an axis twice", name, ToString(Sizes(name)));
+  }
+  return axes;
+}
+
+std::string Call::Describe(int input) const {
+  const auto& defs = node_.op->inputs;
+  return absl::StrFormat("\"%s\" %s", defs[std::min<size_t>(input, defs.size() - 1)].name,
+                         ToString(node_.inputs[input].type()));
+}
+
+void Call::Require(const Size& a, Check::Relation relation, const Size& b,
+                   std::string reason) const {
+  node_.graph->Require({a, relation, b, std::move(reason)});
+}
+
+Op::Op(std::string name, std::string description) : def_{std::move(name), std::move(description)} {}
+
+Op& Op::Input(std::string name) {
+  def_.inputs.push_back({std::move(name), OpDef::Arity::kRequired});
+  return *this;
+}
+
+Op& Op::OptionalInput(std::string name) {
+  def_.inputs.push_back({std::move(name), OpDef::Arity::kOptional});
+  return *this;
+}
+
+Op& Op::VariadicInput(std::string name) {
+  def_.inputs.push_back({std::move(name), OpDef::Arity::kVariadic});
+  return *this;
+}
+
+Op& Op::Attr(std::string name, ferry::Attr default_value) {
+  const AttrKind kind = default_value.kind();
+  def_.attrs.push_back({std::move(name), kind, std::move(default_value)});
+  return *this;
+}
+
+Op& Op::RequiredAttr(std::string name, AttrKind kind) {
+  def_.attrs.push_back({std::move(name), kind, std::nullopt});
+  return *this;
+}
+
+Op& Op::Pattern(Fusion pattern) {
+  def_.pattern = pattern;
+  if (pattern <= Fusion::kBroadcast)
+    Layout([](const Call&, const Permutation&) { return Attrs(); });
+  return *this;
+}
+
+Op& Op::Costly() {
+  def_.costly = true;
+  return *this;
+}
+
+Op& Op::Type(std::function<TensorType(const Call&)> relation) {
+  return Types(
+      [relation = std::move(relation)](const Call& c) { return std::vector{relation(c)}; });
+}
+
+Op& Op::Types(std::function<std::vector<TensorType>(const Call&)> relation) {
+  def_.type = std::move(relation);
+  return *this;
+}
+
+Op& Op::Compute(std::function<Expr(const Call&, const Index&)> compute) {
+  def_.compute = std::move(compute);
+  return *this;
+}
+
+Op& Op::Layout(std::function<Attrs(const Call&, const Permutation&)> rule) {
+  def_.layout = std::move(rule);
+  return *this;
+}
+
+void CompleteArguments(Node& node) {
+  CompleteInputs(node);
+  CompleteAttrs(node);
+}
+
+}  // namespace ferry

@@ -1,0 +1,83 @@
+#include "compiler/graph/rewrite.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "common/status.h"
+#include "compiler/graph/op.h"
+
+namespace ferry {
+namespace {
+
+// Sizes that differ in form may be equal by one of the graph's checks.
+bool MayBeEqual(const TensorType& a, const TensorType& b) {
+  return a.dtype == b.dtype &&
+         std::ranges::equal(a.shape, b.shape, [](const Size& x, const Size& y) {
+           return x == y || !x.constant() || !y.constant();
+         });
+}
+
+// Enough to find a kernel by any of its nodes, without long chains making the lists quadratic.
+constexpr size_t kMaxOrigins = 64;
+
+// Hands the origins of each computation that a rule absorbed to the node that took its place.
+// `heir` names, for each node of `graph`, the replacement of the last old node that read it.
+void InheritOrigins(const Graph& graph, std::vector<Node*> heir) {
+  std::vector<bool> live(graph.nodes().size());
+  for (const Graph::Port& port : graph.outputs()) live[port.value.node().id] = true;
+  heir.resize(live.size());
+  for (const auto& node : std::views::reverse(graph.nodes())) {
+    Node* to = heir[node->id];
+    while (to != nullptr && to->id > node->id && !live[to->id]) to = heir[to->id];
+    for (const Value& input : node->inputs) {
+      if (!input) continue;
+      if (live[node->id]) live[input.node().id] = true;
+    }
+    if (live[node->id] || node->inputs.empty() || to == nullptr || to->inputs.empty()) continue;
+    for (const std::string& origin : std::views::reverse(node->origins)) {
+      if (to->origins.size() < kMaxOrigins && std::ranges::count(to->origins, origin) == 0) {
+        to->origins.insert(to->origins.begin(), origin);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Graph Rewrite(const Graph& old, const RewriteRule& rule) {
+  Graph graph;
+  std::vector<Values> replacements(old.nodes().size());
+  std::vector<Node*> heir;
+  const auto find = [&](Value value) {
+    return value ? replacements[value.node().id][value.index()] : value;
+  };
+  for (const Check& check : old.checks()) graph.Require(check);
+  for (const auto& [name, value] : old.inputs()) {
+    replacements[value.node().id] = {graph.AddInput(name, value.type())};
+  }
+  for (const auto& node : old.nodes()) {
+    if (node->Is("input")) continue;
+    Values inputs = node->inputs;
+    std::ranges::transform(inputs, inputs.begin(), find);
+    graph.set_origins(node->origins);
+    Values results = rule(graph, *node, inputs);
+    if (results.empty()) results = graph.AddCopy(*node, inputs).results();
+    if (!std::ranges::equal(results, node->types, MayBeEqual, &Value::type)) {
+      Bug("a rewrite of %s changed its type from %s to %s", node->op->name,
+          ToString(node->types[0]), ToString(results[0].type()));
+    }
+    heir.resize(graph.nodes().size());
+    for (const Value& input : inputs) {
+      if (input) heir[input.node().id] = graph.nodes()[results[0].node().id].get();
+    }
+    replacements[node->id] = std::move(results);
+  }
+  for (const auto& [name, value] : old.outputs()) graph.AddOutput(name, find(value));
+  graph.set_origins({});
+  InheritOrigins(graph, std::move(heir));
+  graph.RemoveDeadNodes();
+  return graph;
+}
+
+}  // namespace ferry

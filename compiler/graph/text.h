@@ -1,0 +1,27 @@
+// The text form of graphs, `.fg`. docs/graph-text.md gives its grammar.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "compiler/graph/graph.h"
+
+namespace ferry {
+
+struct PrintOptions {
+  // Leaves out the contents of constants with more elements than this; -1 keeps all. Text with
+  // any left out is for reading, and does not parse.
+  int64_t max_constant_elements = -1;
+  bool origins = true;
+};
+
+std::string ToString(const Graph& graph, const PrintOptions& options = {});
+
+// Whether a file's contents are meant as this form.
+bool LooksLikeGraphText(std::string_view contents);
+
+// Throws Error, with the line and column. Printing the result gives text that parses to the same.
+Graph ParseGraph(std::string_view text);
+
+}  // namespace ferry

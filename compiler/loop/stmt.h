@@ -1,0 +1,83 @@
+// Statements of the loop IR, and the kernels that are made of them.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/loop/expr.h"
+
+namespace ferry::loop {
+
+struct Stmt;
+using Block = std::vector<Stmt>;
+
+// Runs `body` with `variable` from `begin` up to `end`, both of which are evaluated once.
+struct For {
+  Expr variable, begin, end;
+  Block body;
+};
+
+struct If {
+  Expr condition;
+  Block then_body, else_body;
+};
+
+// A variable lives from here to the end of its block.
+struct Declare {
+  Expr variable, value;
+};
+
+struct Assign {
+  Expr variable, value;
+};
+
+// Private memory with unknown contents, which lives to the end of its block. It is small enough
+// for a stack.
+struct Allocate {
+  Buffer buffer;
+  int64_t elements;
+};
+
+// Writes as many lanes as `index` has, where `mask` is true.
+struct Store {
+  Buffer buffer;
+  Expr index, value, mask;
+};
+
+// A hint that the element will be read, though not at once. The index may be out of bounds.
+struct Prefetch {
+  Buffer buffer;
+  Expr index;
+};
+
+struct Stmt : std::variant<For, If, Declare, Assign, Allocate, Store, Prefetch> {
+  using variant::variant;
+};
+
+// Calls `visit` on every expression that `block` evaluates, in order. It may replace them.
+void ForEachExpr(Block& block, const std::function<void(Expr&)>& visit);
+
+// A body that runs once for each task, in any order or at the same time.
+struct Kernel {
+  // Tells what it does: "conv_6x16_add_relu".
+  std::string name;
+  // Two of these overlap only if the kernel reads each element before it writes that element.
+  std::vector<Buffer> buffers;
+  // An index variable whose extent is the count of tasks.
+  Expr task;
+  Block body;
+};
+
+// For std::visit.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace ferry::loop

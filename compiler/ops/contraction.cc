@@ -1,0 +1,239 @@
+// Matrix products and convolutions. Models use matmul and conv; a pass turns those into the packed
+// forms, whose operands lie as the fast kernels read them.
+
+#include "compiler/ops/contraction.h"
+
+#include <numeric>
+
+#include "compiler/loop/rewrite.h"
+#include "compiler/ops/registry.h"
+#include "compiler/ops/relations.h"
+
+namespace ferry {
+namespace {
+
+using loop::Opcode;
+
+template <typename List>
+List DropLast(const List& items, int count) {
+  return {items.begin(), items.end() - count};
+}
+
+template <typename List>
+List Join(List items, const List& more) {
+  items.insert(items.end(), more.begin(), more.end());
+  return items;
+}
+
+std::vector<int> AxesFrom(int first, int count) {
+  std::vector<int> axes(count);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+void RequireRank(const Call& c, int input, int least) {
+  if (c.In(input).rank() < least) Fail("%s needs at least %d axes", c.Describe(input), least);
+}
+
+// The product of "a" [..., M, K] by "b", whose last `inner` axes are its matrix.
+TensorType ProductType(const Call& c, int inner, const Size& columns) {
+  const Shape& a = c.In(0).shape;
+  const Shape& b = c.In(1).shape;
+  c.RequireEqual(a.back(), b.end()[-2], "the columns of %s do not match the rows of %s",
+                 c.Describe(0), c.Describe(1));
+  const Shape batch = BroadcastShapes(c, DropLast(a, 2), DropLast(b, inner));
+  return {CommonType(c, Takes::kNumbers), Join(batch, {a.end()[-2], columns})};
+}
+
+OpDef Matmul() {
+  return Op("matmul", "The product of [..., M, K] by [..., K, N]; the batch axes broadcast.")
+      .Input("a")
+      .Input("b")
+      .Pattern(Fusion::kReduction)
+      .Type([](const Call& c) {
+        RequireRank(c, 0, 2);
+        RequireRank(c, 1, 2);
+        return ProductType(c, 2, c.In(1).shape.back());
+      })
+      .Compute([](const Call& c, const Index& i) {
+        return Reduce(Opcode::kAdd, c.In(0).shape.back(), [&](const Expr& k) {
+          const Expr a = c.In(0).Broadcast(Join(DropLast(i, 1), {k}));
+          return a * c.In(1).Broadcast(Join(DropLast(i, 2), {k, i.back()}));
+        });
+      });
+}
+
+OpDef PackPanels() {
+  return Op("pack_panels", "[..., K, N] as [..., N/width, K, width], filled out with zeros.")
+      .Input("x")
+      .RequiredAttr("width", AttrKind::kSize)
+      .Pattern(Fusion::kInjective)
+      .Type([](const Call& c) {
+        RequireRank(c, 0, 2);
+        const Shape& x = c.In(0).shape;
+        const int64_t width = c.Int("width");
+        if (width < 1) Fail("\"width\" must be above 0");
+        return TensorType{c.In(0).dtype,
+                          Join(DropLast(x, 2), {CeilDiv(x.back(), width), x.end()[-2], width})};
+      })
+      .Compute([](const Call& c, const Index& i) {
+        const Expr column = i.end()[-3] * c.Int("width") + i.back();
+        return IfThenElse(column < c.In(0).shape.back(),
+                          c.In(0)(Join(DropLast(i, 3), {i.end()[-2], column})), 0);
+      });
+}
+
+void RequirePanels(const Call& c, const Size& columns) {
+  RequireRank(c, 1, 3);
+  const Shape& panels = c.In(1).shape;
+  if (panels.back().constant() < 1 || columns.constant().value_or(0) < 0) {
+    Fail("%s does not hold panels", c.Describe(1));
+  }
+  c.RequireEqual(panels.end()[-3], CeilDiv(columns, panels.back()),
+                 "%s does not hold the panels of %s columns", c.Describe(1), ToString(columns));
+}
+
+// The element of the packed second input at this row and column.
+Expr PanelElement(const Call& c, const Index& batch, const Expr& row, const Expr& column) {
+  const Size& width = c.In(1).shape.back();
+  return c.In(1).Broadcast(Join(batch, {column / width, row, column % width}));
+}
+
+OpDef PackedMatmul() {
+  return Op("packed_matmul", "matmul, with b from pack_panels.")
+      .Input("a")
+      .Input("b")
+      .RequiredAttr("columns", AttrKind::kSize)
+      .Pattern(Fusion::kFusableOutput)
+      .Type([](const Call& c) {
+        RequireRank(c, 0, 2);
+        RequirePanels(c, c.SizeOf("columns"));
+        return ProductType(c, 3, c.SizeOf("columns"));
+      })
+      .Compute([](const Call& c, const Index& i) {
+        return Reduce(Opcode::kAdd, c.In(0).shape.back(), [&](const Expr& k) {
+          const Expr a = c.In(0).Broadcast(Join(DropLast(i, 1), {k}));
+          return a * PanelElement(c, DropLast(i, 2), k, i.back());
+        });
+      });
+}
+
+TensorType ConvType(const Call& c) {
+  RequireRank(c, 0, 3);
+  const Shape& x = c.In(0).shape;
+  const Shape& w = c.In(1).shape;
+  const int64_t groups = c.Int("groups");
+  if (x.size() != w.size()) Fail("%s and %s differ in rank", c.Describe(0), c.Describe(1));
+  if (groups < 1) Fail("\"groups\" is %d, but must be above 0", groups);
+  c.RequireEqual(w[1] * groups, x[1],
+                 "the weight has %s input channels, but %s has %s and groups is %d", ToString(w[1]),
+                 c.Describe(0), ToString(x[1]), groups);
+  c.RequireEqual(w[0] % groups, 0, "the weight's %s output channels do not divide into %d groups",
+                 ToString(w[0]), groups);
+  Shape shape = ShapeAfter(c, ConvWindow(c));
+  shape[1] = w[0];
+  return {CommonType(c, Takes::kNumbers), shape};
+}
+
+OpDef Conv() {
+  return WindowOp("conv", "Convolves [N, C, spatial...] with [O, C/groups, taps...].")
+      .Input("x")
+      .Input("w")
+      .Attr("groups", 1)
+      .Pattern(Fusion::kReduction)
+      .Type(ConvType)
+      .Compute([](const Call& c, const Index& i) {
+        const Operand w = c.In(1);
+        const Expr group = i[1] / (w.shape[0] / c.Int("groups"));
+        return ReduceWindow(Opcode::kAdd, ConvWindow(c), i, [&](Index source, const Index& taps) {
+          return Reduce(Opcode::kAdd, w.shape[1], [&](const Expr& channel) {
+            source[1] = group * w.shape[1] + channel;
+            const Expr x = c.In(0)(source);
+            return x * w(Join({i[1], channel}, taps));
+          });
+        });
+      });
+}
+
+TensorType PackedConvType(const Call& c) {
+  RequireRank(c, 0, 3);
+  RequirePanels(c, c.SizeOf("columns"));
+  const Shape& w = c.In(1).shape;
+  const Size taps = Product(c.Sizes("taps", c.In(0).rank() - 2, 1));
+  if (w.size() != 4) Fail("%s needs 4 axes", c.Describe(1));
+  if (!c.Sizes("padding").empty()) Fail("packed_conv takes no padding; pad its input");
+  c.RequireEqual(c.In(0).shape.back() / w[0] * taps, w[2], "%s does not suit %s", c.Describe(1),
+                 c.Describe(0));
+  Shape shape = ShapeAfter(c, PackedConvWindow(c));
+  shape.back() = w[0] * c.SizeOf("columns");
+  return {CommonType(c, Takes::kNumbers), shape};
+}
+
+OpDef PackedConv() {
+  return WindowOp("packed_conv",
+                  "Convolves [N, spatial..., C], with no padding. w is pack_panels of "
+                  "[groups, taps * C/groups, columns].")
+      .Input("x")
+      .Input("w")
+      .RequiredAttr("taps", AttrKind::kSizes)
+      .RequiredAttr("columns", AttrKind::kSize)
+      .Pattern(Fusion::kFusableOutput)
+      .Type(PackedConvType)
+      .Compute([](const Call& c, const Index& i) {
+        const Size channels = c.In(0).shape.back() / c.In(1).shape[0];
+        const Shape shape = Join(c.Sizes("taps", c.In(0).rank() - 2, 1), {channels});
+        const Expr group = i.back() / c.SizeOf("columns");
+        const auto over_channels = [&](Index source, const Index& taps) {
+          return Reduce(Opcode::kAdd, channels, [&](const Expr& channel) {
+            source.back() = group * channels + channel;
+            const Expr x = c.In(0)(source);
+            return x * PanelElement(c, {group}, Flatten(Join(taps, {channel}), shape),
+                                    i.back() % c.SizeOf("columns"));
+          });
+        };
+        return ReduceWindow(Opcode::kAdd, PackedConvWindow(c), i, over_channels);
+      });
+}
+
+OpDef DepthwiseConv() {
+  return WindowOp("depthwise_conv", "Convolves each channel of [N, spatial..., C] by [taps..., C].")
+      .Input("x")
+      .Input("w")
+      .Pattern(Fusion::kFusableOutput)
+      .Type([](const Call& c) {
+        RequireRank(c, 0, 3);
+        const std::string problem = c.Describe(1) + " does not suit " + c.Describe(0);
+        if (c.In(1).rank() != c.In(0).rank() - 1) Fail("%s", problem);
+        c.RequireEqual(c.In(0).shape.back(), c.In(1).shape.back(), "%s", problem);
+        return TensorType{CommonType(c, Takes::kNumbers), ShapeAfter(c, DepthwiseWindow(c))};
+      })
+      .Compute([](const Call& c, const Index& i) {
+        const auto product = [&](const Index& source, const Index& taps) {
+          const Expr x = c.In(0)(source);
+          return x * c.In(1)(Join(taps, {i.back()}));
+        };
+        return ReduceWindow(Opcode::kAdd, DepthwiseWindow(c), i, product);
+      });
+}
+
+}  // namespace
+
+Window ConvWindow(const Call& c) {
+  const Shape& w = c.In(1).shape;
+  return WindowOf(c, AxesFrom(2, c.In(0).rank() - 2), {w.begin() + 2, w.end()});
+}
+
+Window PackedConvWindow(const Call& c) {
+  const int count = c.In(0).rank() - 2;
+  return WindowOf(c, AxesFrom(1, count), c.Sizes("taps", count, 1));
+}
+
+Window DepthwiseWindow(const Call& c) {
+  return WindowOf(c, AxesFrom(1, c.In(0).rank() - 2), DropLast(c.In(1).shape, 1));
+}
+
+std::vector<OpDef> ContractionOps() {
+  return {Matmul(), Conv(), PackPanels(), PackedMatmul(), PackedConv(), DepthwiseConv()};
+}
+
+}  // namespace ferry

@@ -1,0 +1,70 @@
+#include "compiler/ops/window.h"
+
+#include <utility>
+
+#include "compiler/loop/rewrite.h"
+
+namespace ferry {
+
+Op WindowOp(std::string name, std::string description) {
+  return Op(std::move(name), std::move(description))
+      .Attr("strides", Shape())
+      .Attr("padding", Shape())
+      .Attr("dilation", Shape());
+}
+
+Window WindowOf(const Call& c, const std::vector<int>& axes, const Shape& taps, bool ceil_mode) {
+  const int count = static_cast<int>(axes.size());
+  const Shape strides = c.Sizes("strides", count, 1);
+  const Shape dilation = c.Sizes("dilation", count, 1);
+  const Shape padding = c.Sizes("padding", 2 * count, 0);
+  Window window;
+  for (int k = 0; k < count; ++k) {
+    if (strides[k].constant() < 1 || dilation[k].constant() < 1) {
+      Fail("the strides %s and the dilation %s must be numbers above 0", ToString(strides),
+           ToString(dilation));
+    }
+    WindowAxis w{axes[k],    c.In(0).shape[axes[k]], taps[k], strides[k], dilation[k],
+                 padding[k], padding[count + k]};
+    const Size slack = w.input + w.pad_before + w.pad_after - ((w.taps - 1) * w.dilation + 1);
+    w.output = ceil_mode
+                   ? Min(CeilDiv(slack, w.stride) + 1, CeilDiv(w.input + w.pad_before, w.stride))
+                   : slack / w.stride + 1;
+    window.push_back(w);
+  }
+  return window;
+}
+
+Shape ShapeAfter(const Call& c, const Window& window) {
+  Shape shape = c.In(0).shape;
+  for (const WindowAxis& w : window) {
+    c.RequireAtMost(0, Min(w.pad_before, w.pad_after), "the padding %s is negative",
+                    ToString(c.Sizes("padding")));
+    c.RequireAtMost(1, w.taps, "the window is empty on axis %d", w.axis);
+    c.RequireAtMost(1, w.output, "a window of %s does not fit axis %d of %s with its padding",
+                    ToString(w.taps), w.axis, c.Describe(0));
+    shape[w.axis] = w.output;
+  }
+  return shape;
+}
+
+Expr ReduceWindow(loop::Opcode combine, const Window& window, const Index& i,
+                  const std::function<Expr(const Index& source, const Index& taps)>& term) {
+  Index source = i;
+  Index taps(window.size());
+  const std::function<Expr(size_t, const Expr&)> from = [&](size_t k, const Expr& inside) {
+    if (k == window.size()) {
+      const Expr value = term(source, taps);
+      return IfThenElse(inside, value, Identity(combine, value.dtype()));
+    }
+    const WindowAxis& w = window[k];
+    return Reduce(combine, w.taps, [&](const Expr& tap) {
+      taps[k] = tap;
+      source[w.axis] = w.Source(i[w.axis], tap);
+      return from(k + 1, inside & w.Contains(source[w.axis]));
+    });
+  };
+  return from(0, loop::Bool(true));
+}
+
+}  // namespace ferry
