@@ -81,6 +81,13 @@ class Executable {
   virtual absl::StatusOr<BenchResult> Bench(std::span<const Tensor> inputs,
                                             const BenchOptions& bench,
                                             const CallOptions& options) = 0;
+  // The median time of each step of the chosen variant's program, over `runs` runs that follow an
+  // untimed one.
+  virtual absl::StatusOr<std::vector<absl::Duration>> Profile(std::span<const Tensor> /*inputs*/,
+                                                              int /*runs*/,
+                                                              const CallOptions& /*options*/) {
+    return absl::UnimplementedError("this device cannot time single steps");
+  }
 };
 
 class Device {

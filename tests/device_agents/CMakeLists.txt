@@ -1,0 +1,8 @@
+add_library(ferry_test_kernels MODULE test_kernels.cc)
+target_compile_options(ferry_test_kernels PRIVATE -ffreestanding -fno-sanitize=all)
+target_link_options(ferry_test_kernels PRIVATE -nostdlib LINKER:--no-undefined)
+
+ferry_library(ferry_test_modules SOURCES test_modules.cc PUBLIC ferry_common PRIVATE ferry_hash)
+target_compile_definitions(ferry_test_modules
+                           PRIVATE FERRY_TEST_KERNELS="$<TARGET_FILE:ferry_test_kernels>")
+add_dependencies(ferry_test_modules ferry_test_kernels)

@@ -1,0 +1,200 @@
+#include "device_agents/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "common/host_cpu.h"
+#include "common/status.h"
+#include "device_agents/cpu/huge_pages.h"
+#include "device_agents/cpu/processor.h"
+#include "device_agents/cpu/shared_object.h"
+#include "device_agents/cpu/thread_pool.h"
+#include "device_agents/runtime/local_executable.h"
+
+namespace ferry {
+namespace {
+
+using Kind = Program::Buffer::Kind;
+
+constexpr int kMaxThreads = 1024;
+
+// Roughly what one core does in a nanosecond. It decides only how finely a launch is split.
+constexpr double kFlopsPerNanosecond = 50;
+constexpr double kBytesPerNanosecond = 20;
+
+double GuessNanoseconds(const Plan::Launch& launch) {
+  return (static_cast<double>(launch.flops) / kFlopsPerNanosecond) +
+         (static_cast<double>(launch.bytes) / kBytesPerNanosecond);
+}
+
+// Copies piece by piece, so that a mapped file and its copy are never both resident.
+void CopyBlob(const Bytes& blob, std::byte* destination) {
+  constexpr size_t kPiece = size_t{8} << 20;
+  for (size_t offset = 0; offset < blob.size(); offset += kPiece) {
+    const Bytes piece = blob.Slice(offset, std::min(kPiece, blob.size() - offset));
+    std::memcpy(destination + offset, piece.data(), piece.size());
+    piece.DropPages();
+  }
+}
+
+class CpuEngine final : public Engine {
+ public:
+  CpuEngine(const Program& program, const std::vector<Bytes>& blobs, int threads)
+      : program_(program),
+        code_(blobs[program.code_blob]),
+        addresses_(program.buffers.size()),
+        pool_(threads) {
+    for (const std::string& name : program.kernels) kernels_.push_back(code_.FindKernel(name));
+    for (const Program::Launch& launch : program.launches) {
+      arguments_.emplace_back(launch.buffers.size());
+    }
+    LoadWeights(blobs);
+  }
+
+  void Reserve(const Plan& plan) override {
+    const int64_t bytes = ScratchOffset(plan, threads());
+    const auto held = static_cast<int64_t>(workspace_.size());
+    RequireMemory(AddBytes(std::max(bytes, held), plan.output_bytes), held,
+                  "a run with inputs of these shapes");
+    if (bytes > held) workspace_ = AllocateHugePages(bytes);
+  }
+
+  absl::Duration Execute(const Plan& plan, std::span<const Tensor> inputs,
+                         std::span<Tensor> outputs, Watchdog& watchdog,
+                         std::span<absl::Duration> step_times) override {
+    const absl::Duration start = MonotonicTime();
+    const KernelFloatMode mode;
+    BindBuffers(plan, inputs, outputs);
+    for (size_t step = 0; step < program_.launches.size(); ++step) {
+      const absl::Duration before = step_times.empty() ? start : MonotonicTime();
+      Launch(plan, step, watchdog);
+      if (!step_times.empty()) step_times[step] = MonotonicTime() - before;
+    }
+    watchdog.Check();
+    return MonotonicTime() - start;
+  }
+
+  int threads() const override { return pool_.threads(); }
+  int64_t held_bytes() const override {
+    return static_cast<int64_t>(weights_.size() + workspace_.size());
+  }
+
+ private:
+  // The workspace holds the arena, then each thread's scratch.
+  static int64_t ScratchOffset(const Plan& plan, int thread) {
+    const int64_t stride = AlignBytes(plan.scratch_bytes, kSharingDistance);
+    int64_t offset = AlignBytes(plan.arena.bytes, kSharingDistance);
+    for (int i = 0; i < thread; ++i) offset = AddBytes(offset, stride);
+    return offset;
+  }
+
+  void LoadWeights(const std::vector<Bytes>& blobs) {
+    std::map<uint32_t, int64_t> offsets;  // Of the blobs that this variant uses.
+    int64_t bytes = 0;
+    for (const Program::Buffer& buffer : program_.buffers) {
+      if (buffer.kind == Kind::kConstant && offsets.try_emplace(buffer.index, bytes).second) {
+        bytes += AlignBytes(static_cast<int64_t>(blobs[buffer.index].size()), Bytes::kAlignment);
+      }
+    }
+    RequireMemory(bytes, 0, "the model's weights");
+    weights_ = AllocateHugePages(bytes);
+    for (const auto& [blob, offset] : offsets) {
+      CopyBlob(blobs[blob], weights_.mutable_data() + offset);
+    }
+    for (size_t i = 0; i < addresses_.size(); ++i) {
+      const Program::Buffer& buffer = program_.buffers[i];
+      if (buffer.kind != Kind::kConstant) continue;
+      addresses_[i] = weights_.mutable_data() + offsets[buffer.index] + buffer.offset;
+    }
+  }
+
+  void BindBuffers(const Plan& plan, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+    for (size_t i = 0; i < addresses_.size(); ++i) {
+      const Program::Buffer& buffer = program_.buffers[i];
+      switch (buffer.kind) {
+        case Kind::kInput:
+          addresses_[i] = const_cast<std::byte*>(inputs[buffer.index].bytes().data());
+          break;
+        case Kind::kOutput: addresses_[i] = outputs[buffer.index].mutable_data(); break;
+        case Kind::kTemporary:
+          addresses_[i] = workspace_.mutable_data() + plan.arena.offsets[i];
+          break;
+        case Kind::kConstant: break;
+      }
+    }
+    scratch_ = workspace_.mutable_data() + ScratchOffset(plan, 0);
+    scratch_stride_ = ScratchOffset(plan, 1) - ScratchOffset(plan, 0);
+  }
+
+  void Launch(const Plan& plan, size_t step, Watchdog& watchdog) {
+    const Program::Launch& launch = program_.launches[step];
+    const Plan::Launch& sizes = plan.launches[step];
+    std::vector<void*>& arguments = arguments_[step];
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      // Most are as in the last run, and a needless store would evict them from the workers'
+      // caches.
+      void* address = addresses_[launch.buffers[i]];
+      if (arguments[i] != address) arguments[i] = address;
+    }
+    alignas(kSharingDistance) uint32_t error = 0;
+    // All that a worker reads is in this closure, so that it fetches one cache line.
+    const auto body = [kernel = kernels_[launch.kernel], buffers = arguments.data(),
+                       scalars = sizes.scalars.data(), scratch = scratch_, stride = scratch_stride_,
+                       &error](int64_t begin, int64_t end, int thread) {
+      kernel(buffers, scalars, begin, end, scratch + (thread * stride), &error);
+    };
+    pool_.Run(sizes.tasks, GuessNanoseconds(sizes), body, [&] { watchdog.Check(); });
+    if (error != 0) launch.Report(error);
+  }
+
+  const Program& program_;
+  SharedObject code_;
+  std::vector<KernelFunction> kernels_;
+  Bytes weights_;
+  Bytes workspace_;
+  std::vector<void*> addresses_;               // Of each buffer.
+  std::vector<std::vector<void*>> arguments_;  // Of each launch.
+  std::byte* scratch_ = nullptr;
+  int64_t scratch_stride_ = 0;
+  ThreadPool pool_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(const std::string& agent_name, const std::map<std::string, std::string>& labels) {
+    info_.set_id(agent_name + "/cpu:0");
+    info_.set_kind("cpu");
+    info_.set_name(HostCpuName());
+    *info_.mutable_cpu() = DescribeHostCpu();
+    info_.set_target(BestTargetName(info_.cpu()));
+    info_.mutable_labels()->insert(labels.begin(), labels.end());
+  }
+
+  const proto::DeviceInfo& info() const override { return info_; }
+
+  absl::StatusOr<std::unique_ptr<Executable>> Load(const Module& module,
+                                                   const LoadOptions& options) override {
+    if (options.threads < 0 || options.threads > kMaxThreads) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "the count of threads is %d, but must be from 1 to %d, or 0 for all cores",
+          options.threads, kMaxThreads));
+    }
+    const int threads = options.threads == 0 ? info_.cpu().cores() : options.threads;
+    return LoadExecutable(module, info_, [&](const Program& program) {
+      return std::make_unique<CpuEngine>(program, module.blobs, threads);
+    });
+  }
+
+ private:
+  proto::DeviceInfo info_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> MakeCpuDevice(const std::string& agent_name,
+                                      const std::map<std::string, std::string>& labels) {
+  return std::make_unique<CpuDevice>(agent_name, labels);
+}
+
+}  // namespace ferry

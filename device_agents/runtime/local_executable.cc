@@ -1,0 +1,159 @@
+#include "device_agents/runtime/local_executable.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "common/module_file.h"
+#include "common/status.h"
+#include "device_agents/runtime/bench.h"
+#include "device_agents/runtime/statistics.h"
+#include "device_agents/runtime/variant.h"
+
+namespace ferry {
+namespace {
+
+// Plans share one arena, so each costs only its numbers.
+constexpr size_t kMaxPlans = 64;
+
+class LocalExecutable final : public Executable {
+ public:
+  LocalExecutable(const proto::Manifest& manifest, const proto::Variant& variant,
+                  const std::function<std::unique_ptr<Engine>(const Program&)>& make_engine,
+                  absl::Duration start)
+      : program_(ReadProgram(manifest, variant)),
+        engine_(make_engine(program_)),
+        report_{.target = variant.target(),
+                .threads = engine_->threads(),
+                .load_time = MonotonicTime() - start} {}
+
+  const LoadReport& load_report() const override { return report_; }
+
+  absl::StatusOr<RunResult> Run(std::span<const Tensor> inputs,
+                                const CallOptions& options) override {
+    return Catch([&] {
+      Call call(*this, inputs, options);
+      const absl::Duration time = call.Execute();
+      return RunResult{call.TakeOutputs(), time};
+    });
+  }
+
+  absl::StatusOr<BenchResult> Bench(std::span<const Tensor> inputs, const BenchOptions& bench,
+                                    const CallOptions& options) override {
+    return Catch([&] {
+      Call call(*this, inputs, options);
+      BenchResult result = RunBench(bench, [&] { return call.Execute(); });
+      result.peak_memory_bytes =
+          engine_->held_bytes() + call.plan().input_bytes + call.plan().output_bytes;
+      return result;
+    });
+  }
+
+  absl::StatusOr<std::vector<absl::Duration>> Profile(std::span<const Tensor> inputs, int runs,
+                                                      const CallOptions& options) override {
+    return Catch([&] {
+      if (runs < 1) Fail("the count of runs is %d, but must be at least 1", runs);
+      Call call(*this, inputs, options);
+      call.Execute();
+      std::vector<absl::Duration> times(program_.launches.size());
+      std::vector<std::vector<double>> samples(times.size());
+      for (int run = 0; run < runs; ++run) {
+        call.Execute(times);
+        for (size_t i = 0; i < times.size(); ++i) {
+          samples[i].push_back(absl::ToDoubleNanoseconds(times[i]));
+        }
+      }
+      for (size_t i = 0; i < times.size(); ++i) times[i] = absl::Nanoseconds(Median(samples[i]));
+      return times;
+    });
+  }
+
+ private:
+  // One caller's turn, with the plan and the outputs for its inputs.
+  class Call {
+   public:
+    Call(LocalExecutable& executable, std::span<const Tensor> inputs, const CallOptions& options)
+        : watchdog_(options),
+          turn_(executable.AwaitTurn(options.queue_timeout, watchdog_)),
+          engine_(*executable.engine_),
+          plan_(executable.PlanFor(inputs)),
+          inputs_(inputs) {
+      const std::vector<TensorSpec>& specs = executable.program_.signature.outputs();
+      outputs_.reserve(specs.size());
+      for (size_t i = 0; i < specs.size(); ++i) {
+        outputs_.emplace_back(specs[i].dtype, plan_.output_dims[i]);
+      }
+    }
+
+    absl::Duration Execute(std::span<absl::Duration> step_times = {}) {
+      watchdog_.StartExecution();
+      watchdog_.Check();
+      return engine_.Execute(plan_, inputs_, outputs_, watchdog_, step_times);
+    }
+
+    const Plan& plan() const { return plan_; }
+    std::vector<Tensor> TakeOutputs() { return std::move(outputs_); }
+
+   private:
+    Watchdog watchdog_;
+    std::unique_lock<std::timed_mutex> turn_;
+    Engine& engine_;
+    const Plan& plan_;
+    std::span<const Tensor> inputs_;
+    std::vector<Tensor> outputs_;
+  };
+
+  std::unique_lock<std::timed_mutex> AwaitTurn(absl::Duration limit, Watchdog& watchdog) {
+    std::unique_lock turn(mutex_, std::try_to_lock);
+    const absl::Duration start = MonotonicTime();
+    while (!turn && !turn.try_lock_for(std::chrono::milliseconds(5))) {
+      watchdog.Check();
+      if (MonotonicTime() - start > limit) {
+        throw Error(absl::StatusCode::kDeadlineExceeded,
+                    absl::StrFormat("the device was still busy after %s; wait longer with "
+                                    "--queue-timeout",
+                                    absl::FormatDuration(limit)));
+      }
+    }
+    return turn;
+  }
+
+  // Valid until the next call.
+  const Plan& PlanFor(std::span<const Tensor> inputs) {
+    const auto cached = std::ranges::find_if(
+        plans_, [&](const Plan& plan) { return PlanFits(program_, plan, inputs); });
+    if (cached != plans_.end()) {
+      plans_.splice(plans_.begin(), plans_, cached);
+    } else {
+      Plan plan = MakePlan(program_, inputs);
+      engine_->Reserve(plan);
+      plans_.push_front(std::move(plan));
+      if (plans_.size() > kMaxPlans) plans_.pop_back();
+    }
+    return plans_.front();
+  }
+
+  const Program program_;
+  const std::unique_ptr<Engine> engine_;
+  const LoadReport report_;
+  std::timed_mutex mutex_;  // Guards the engine and the plans.
+  std::list<Plan> plans_;   // The most recently used first.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(
+    const Module& module, const proto::DeviceInfo& device,
+    const std::function<std::unique_ptr<Engine>(const Program&)>& make_engine) {
+  const absl::Duration start = MonotonicTime();
+  FERRY_ASSIGN_OR_RETURN(const int variant, ChooseVariant(module.manifest, device));
+  FERRY_RETURN_IF_ERROR(CheckBlobSizes(module));
+  return Catch([&]() -> std::unique_ptr<Executable> {
+    return std::make_unique<LocalExecutable>(module.manifest, module.manifest.variants(variant),
+                                             make_engine, start);
+  });
+}
+
+}  // namespace ferry

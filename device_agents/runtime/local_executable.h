@@ -1,0 +1,44 @@
+// What every local back end shares: checking inputs, caching plans, taking turns, and timing. A
+// back end supplies only an Engine.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "device_agents/runtime/device.h"
+#include "device_agents/runtime/plan.h"
+#include "device_agents/runtime/program.h"
+#include "device_agents/runtime/watchdog.h"
+
+namespace ferry {
+
+// A program's code and weights on a device. Calls come one at a time, and throw Error.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  // Takes the memory that `plan` needs, and keeps enough for every earlier plan, even on failure.
+  virtual void Reserve(const Plan& plan) = 0;
+
+  // Runs a reserved plan once, allocating nothing, and returns the device's time for it.
+  // `step_times` is empty, or receives the time of each launch.
+  virtual absl::Duration Execute(const Plan& plan, std::span<const Tensor> inputs,
+                                 std::span<Tensor> outputs, Watchdog& watchdog,
+                                 std::span<absl::Duration> step_times) = 0;
+
+  virtual int threads() const = 0;
+  // Weights and working memory.
+  virtual int64_t held_bytes() const = 0;
+};
+
+// Device::Load() for the device that `device` describes. `make_engine` may throw Error, and its
+// argument outlives its result.
+absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(
+    const Module& module, const proto::DeviceInfo& device,
+    const std::function<std::unique_ptr<Engine>(const Program&)>& make_engine);
+
+}  // namespace ferry

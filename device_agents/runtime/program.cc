@@ -1,0 +1,146 @@
+#include "device_agents/runtime/program.h"
+
+#include <unordered_map>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "common/bytes.h"
+#include "common/status.h"
+
+namespace ferry {
+namespace {
+
+using Kind = Program::Buffer::Kind;
+
+uint32_t Index(uint32_t index, size_t count, const char* of) {
+  if (index >= count) {
+    InvalidManifest(absl::StrFormat("it refers to %s %d, but has only %d", of, index, count));
+  }
+  return index;
+}
+
+class ProgramReader {
+ public:
+  explicit ProgramReader(const proto::Manifest& manifest)
+      : manifest_(manifest), program_{.signature = OrThrow(Signature::Parse(manifest))} {}
+
+  Program Read(const proto::Variant& variant) && {
+    program_.code_blob = Index(variant.code_blob(), manifest_.blobs_size(), "blob");
+    for (const proto::Kernel& kernel : variant.kernels()) program_.kernels.push_back(kernel.name());
+    for (const proto::Buffer& buffer : variant.buffers()) AddBuffer(buffer);
+    RequireOneBufferEach(Kind::kInput, program_.signature.inputs());
+    RequireOneBufferEach(Kind::kOutput, program_.signature.outputs());
+    for (const proto::Step& step : variant.program()) {
+      if (!step.has_launch()) InvalidManifest("a step has an unknown action");
+      AddLaunch(step.launch());
+    }
+    return std::move(program_);
+  }
+
+ private:
+  Program::SizeId Intern(const std::string& text) {
+    const auto [entry, added] = ids_.try_emplace(text, program_.sizes.size());
+    if (added) program_.sizes.push_back(program_.signature.ReadSize(text));
+    return entry->second;
+  }
+
+  Program::SizeId Count(const std::string& text) {
+    const Program::SizeId id = Intern(text);
+    if (program_.sizes[id].constant().value_or(0) < 0) {
+      InvalidManifest(absl::StrFormat("it has a count of %s", text));
+    }
+    return id;
+  }
+
+  Program::SizeId CountOrZero(const std::string& text) { return Count(text.empty() ? "0" : text); }
+
+  void AddBuffer(const proto::Buffer& source) {
+    Program::Buffer buffer{.bytes = Count(source.bytes())};
+    switch (source.source_case()) {
+      case proto::Buffer::kInput:
+        buffer.kind = Kind::kInput;
+        buffer.index = Index(source.input(), manifest_.inputs_size(), "input");
+        break;
+      case proto::Buffer::kOutput:
+        buffer.kind = Kind::kOutput;
+        buffer.index = Index(source.output(), manifest_.outputs_size(), "output");
+        break;
+      case proto::Buffer::kConstant:
+        buffer.kind = Kind::kConstant;
+        buffer.index = Index(source.constant().blob(), manifest_.blobs_size(), "blob");
+        buffer.offset = source.constant().offset();
+        RequireInsideBlob(buffer);
+        break;
+      case proto::Buffer::kTemporary: break;
+      default: InvalidManifest("a buffer has an unknown source");
+    }
+    program_.buffers.push_back(buffer);
+  }
+
+  void RequireInsideBlob(const Program::Buffer& constant) const {
+    const Size& size = program_.sizes[constant.bytes];
+    const std::optional<int64_t> bytes = size.constant();
+    const uint64_t blob_bytes = manifest_.blobs(static_cast<int>(constant.index)).bytes();
+    if (!bytes || constant.offset % Bytes::kAlignment != 0 || constant.offset > blob_bytes ||
+        std::cmp_greater(*bytes, blob_bytes - constant.offset)) {
+      InvalidManifest(absl::StrFormat(
+          "a constant of %s bytes at offset %d is not an aligned part of blob %d, of %d bytes",
+          ToString(size), constant.offset, constant.index, blob_bytes));
+    }
+  }
+
+  // An input that nothing reads may have none.
+  void RequireOneBufferEach(Kind kind, const std::vector<TensorSpec>& tensors) const {
+    std::vector<int> counts(tensors.size());
+    for (const Program::Buffer& buffer : program_.buffers) {
+      if (buffer.kind == kind) ++counts[buffer.index];
+    }
+    for (size_t i = 0; i < counts.size(); ++i) {
+      if (counts[i] > 1 || (counts[i] == 0 && kind == Kind::kOutput)) {
+        InvalidManifest(absl::StrFormat("\"%s\" has %d buffers", tensors[i].name, counts[i]));
+      }
+    }
+  }
+
+  void AddLaunch(const proto::Launch& source) {
+    const int step = static_cast<int>(program_.launches.size());
+    Program::Launch launch{
+        .kernel = Index(source.kernel(), program_.kernels.size(), "kernel"),
+        .tasks = Count(source.tasks()),
+        .scratch_bytes = CountOrZero(source.scratch_bytes()),
+        .flops = CountOrZero(source.flops()),
+        .bytes = CountOrZero(source.bytes()),
+        .nodes = {source.nodes().begin(), source.nodes().end()},
+        .errors = {source.errors().begin(), source.errors().end()},
+    };
+    for (const std::string& scalar : source.scalars()) launch.scalars.push_back(Intern(scalar));
+    for (const uint32_t index : source.buffers()) {
+      launch.buffers.push_back(Index(index, program_.buffers.size(), "buffer"));
+      std::optional<Lifetime>& lifetime = program_.buffers[index].lifetime;
+      lifetime = Lifetime{lifetime ? lifetime->first : step, step};
+    }
+    program_.launches.push_back(std::move(launch));
+  }
+
+  const proto::Manifest& manifest_;
+  Program program_;
+  std::unordered_map<std::string, Program::SizeId> ids_;
+};
+
+}  // namespace
+
+void Program::Launch::Report(uint32_t error_word) const {
+  std::string where;
+  if (!nodes.empty()) {
+    where = absl::StrFormat("node%s \"%s\": ", nodes.size() == 1 ? "" : "s",
+                            absl::StrJoin(nodes, "\", \""));
+  }
+  if (error_word > errors.size()) Bug("%sa kernel reports the unknown error %d", where, error_word);
+  Fail("%s%s", where, errors[error_word - 1]);
+}
+
+Program ReadProgram(const proto::Manifest& manifest, const proto::Variant& variant) {
+  return ProgramReader(manifest).Read(variant);
+}
+
+}  // namespace ferry

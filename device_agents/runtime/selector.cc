@@ -1,0 +1,90 @@
+#include "device_agents/runtime/selector.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <string>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "common/status.h"
+
+namespace ferry {
+namespace {
+
+constexpr std::array<std::string_view, 4> kKinds = {"cpu", "vulkan", "cuda", "opencl"};
+
+bool IsLabel(const std::string& term) { return term.find('=') != std::string::npos; }
+
+bool GivesKind(const std::string& term) {
+  return !IsLabel(term) &&
+         (term.find_first_of("/:") != std::string::npos || std::ranges::count(kKinds, term) > 0);
+}
+
+bool Meets(const proto::DeviceInfo& device, const std::string& term) {
+  if (IsLabel(term)) {
+    const size_t equals = term.find('=');
+    const auto label = device.labels().find(term.substr(0, equals));
+    return label != device.labels().end() && label->second == term.substr(equals + 1);
+  }
+  const std::string& id = device.id();
+  const std::string agent = id.substr(0, id.rfind('/'));
+  if (!GivesKind(term)) return term == agent;
+  return term == id || term == agent + "/" + device.kind() || agent + "/" + term == id ||
+         term == device.kind();
+}
+
+std::vector<std::string> ParseTerms(const std::string& selector) {
+  if (selector == "all") return {};
+  if (selector.empty()) return {"cpu"};
+  std::vector<std::string> terms = absl::StrSplit(selector, ',');
+  for (const std::string& term : terms) {
+    if (term.empty() || term.starts_with('=')) {
+      Fail(
+          "the device selector \"%s\" has an empty part; write it like cpu, board/cpu:0 or "
+          "KEY=VALUE,cpu",
+          selector);
+    }
+  }
+  if (std::ranges::none_of(terms, GivesKind)) terms.emplace_back("cpu");
+  return terms;
+}
+
+std::string Listing(std::span<const proto::DeviceInfo> devices) {
+  if (devices.empty()) return "there are no devices";
+  std::string text = "the devices are:";
+  for (const proto::DeviceInfo& device : devices) {
+    const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
+    absl::StrAppendFormat(&text, "\n  %s (%s)%s%s", device.id(), device.name(),
+                          labels.empty() ? "" : " ",
+                          absl::StrJoin(labels, ",", absl::PairFormatter("=")));
+  }
+  return text;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo> devices,
+                                               std::string_view selector) {
+  FERRY_ASSIGN_OR_RETURN(const std::vector<std::string> terms,
+                         Catch([&] { return ParseTerms(std::string(selector)); }));
+  std::vector<int> matches;
+  for (int i = 0; i < std::ssize(devices); ++i) {
+    const auto met = [&](const std::string& term) { return Meets(devices[i], term); };
+    if (std::ranges::all_of(terms, met)) matches.push_back(i);
+  }
+  if (matches.empty()) {
+    return absl::NotFoundError(absl::StrFormat(
+        "no device matches \"%s\"; %s", selector.empty() ? "cpu" : selector, Listing(devices)));
+  }
+  return matches;
+}
+
+absl::StatusOr<int> SelectDevice(std::span<const proto::DeviceInfo> devices,
+                                 std::string_view selector) {
+  FERRY_ASSIGN_OR_RETURN(const std::vector<int> matches, SelectDevices(devices, selector));
+  const auto idle = std::ranges::find_if(matches, [&](int i) { return !devices[i].busy(); });
+  return idle == matches.end() ? matches.front() : *idle;
+}
+
+}  // namespace ferry

@@ -1,0 +1,63 @@
+// A module's inputs and outputs, and how input tensors give its symbols their values.
+
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/size.h"
+#include "common/tensor.h"
+#include "proto/module.pb.h"
+
+namespace ferry {
+
+struct TensorSpec {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  Shape shape;
+};
+
+class Signature {
+ public:
+  // Refuses an unknown type, a malformed size, and a symbol that no input gives a value.
+  static absl::StatusOr<Signature> Parse(const proto::Manifest& manifest);
+
+  const std::vector<TensorSpec>& inputs() const { return inputs_; }
+  const std::vector<TensorSpec>& outputs() const { return outputs_; }
+  const std::set<std::string>& symbols() const { return symbols_; }
+
+  // The value of every symbol, if `inputs` have the right count, types and shapes, and pass the
+  // manifest's checks. An error names the input and what was expected.
+  absl::StatusOr<SymbolValues> Bind(std::span<const Tensor> inputs) const;
+
+  // Parses a size of the same manifest. Throws Error if it is malformed or has an unknown symbol.
+  Size ReadSize(const std::string& text) const;
+
+ private:
+  struct Check {
+    Size left;
+    bool equal;  // Or else at most.
+    Size right;
+    std::string reason;
+  };
+
+  explicit Signature(const proto::Manifest& manifest);
+
+  void RequireKnownSymbols(const Size& size) const;
+  void RequireShape(size_t input, const Tensor& tensor, const SymbolValues& values) const;
+  void RequirePasses(const Check& check, const SymbolValues& values) const;
+  std::string Origins(const Shape& sizes, const SymbolValues& values) const;
+
+  std::vector<TensorSpec> inputs_;
+  std::vector<TensorSpec> outputs_;
+  std::set<std::string> symbols_;
+  std::vector<Check> checks_;
+};
+
+// Throws the Error for a manifest that breaks the rules of proto/module.proto.
+[[noreturn]] void InvalidManifest(const std::string& how);
+
+}  // namespace ferry
