@@ -3,9 +3,14 @@ ferry_library(ferry_ir
   SOURCES
     graph/builder.cc
     graph/graph.cc
+    graph/interpreter.cc
     graph/op.cc
     graph/rewrite.cc
+    graph/specialize.cc
+    graph/verifier.cc
     loop/builder.cc
+    loop/cells.cc
+    loop/evaluate.cc
     loop/expr.cc
     loop/index.cc
     loop/rewrite.cc
@@ -20,3 +25,4 @@ ferry_library(ferry_ir
     ops/structural.cc
     ops/window.cc
   PUBLIC ferry_common)
+ferry_hot_sources(loop/cells.cc loop/evaluate.cc)

@@ -1,0 +1,91 @@
+#include "compiler/graph/interpreter.h"
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "common/status.h"
+#include "compiler/graph/op.h"
+#include "compiler/graph/specialize.h"
+#include "compiler/loop/evaluate.h"
+
+namespace ferry {
+namespace {
+
+Dims DimsOf(const Node& node) {
+  const std::optional<Dims> dims = ConstantDims(node.types[0].shape);
+  if (!dims) Bug("evaluating %s, whose type is %s", node.op->name, ToString(node.types[0]));
+  return *dims;
+}
+
+Tensor Compute(const Node& node, const std::vector<Tensor>& inputs) {
+  std::vector<loop::Buffer> buffers(node.inputs.size());
+  std::map<loop::Buffer, Tensor> memory;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (!node.inputs[i]) continue;
+    buffers[i] = loop::NewBuffer("input", node.inputs[i].dtype());
+    memory[buffers[i]] = inputs[i];
+  }
+  const Call call(node, [&](int input, const Index& index) {
+    const TensorType& type = node.inputs[input].type();
+    return Cast(ComputeType(type.dtype), Load(buffers[input], Flatten(index, type.shape)));
+  });
+  Tensor result(node.types[0].dtype, DimsOf(node));
+  if (result.elements() == 0) return result;
+  const Index index = loop::IndexOver(node.types[0].shape);
+  try {
+    Evaluate(node.op->compute(call, index), index, memory, result);
+  } catch (const Error& error) {
+    if (node.origins.empty()) throw;
+    throw Error(error.code(), absl::StrFormat("node \"%s\": %s", node.origins[0], error.what()));
+  }
+  return result;
+}
+
+// Runs a graph that has no inputs, and lets go of each tensor after its last use.
+std::vector<Tensor> Run(const Graph& graph) {
+  std::vector<std::vector<const Node*>> users = UsersOf(graph);
+  std::vector<std::vector<Tensor>> results(graph.nodes().size());
+  const auto use = [&](Value value) {
+    if (!value) return Tensor();
+    const int id = value.node().id;
+    Tensor tensor = results[id][value.index()];
+    users[id].pop_back();
+    if (users[id].empty()) results[id].clear();
+    return tensor;
+  };
+  for (const auto& node : graph.nodes()) {
+    std::vector<Tensor> inputs;
+    for (const Value& input : node->inputs) inputs.push_back(use(input));
+    results[node->id] = EvaluateNode(*node, inputs);
+  }
+  std::vector<Tensor> outputs;
+  for (const Graph::Port& port : graph.outputs()) outputs.push_back(use(port.value));
+  return outputs;
+}
+
+}  // namespace
+
+std::vector<Tensor> EvaluateNode(const Node& node, const std::vector<Tensor>& inputs) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] && (i >= inputs.size() || TypeOf(inputs[i]) != node.inputs[i].type())) {
+      Bug("input %d of %s is not given a %s", i, node.op->name, ToString(node.inputs[i].type()));
+    }
+  }
+  if (node.Is("constant")) return {*node.result().constant()};
+  if (node.Is("reshape")) return {inputs[0].Reshaped(DimsOf(node))};
+  if (node.Is("fused")) return Interpret(node.regions[0], inputs);
+  if (!node.op->compute) Bug("evaluating %s, which has no compute", node.op->name);
+  return {Compute(node, inputs)};
+}
+
+std::vector<Tensor> Interpret(const Graph& graph, const std::vector<Tensor>& inputs) {
+  if (inputs.size() != graph.inputs().size()) {
+    Fail("the graph has %d inputs, but %d are given", graph.inputs().size(), inputs.size());
+  }
+  std::map<std::string, Tensor> fixed;
+  for (size_t i = 0; i < inputs.size(); ++i) fixed[graph.inputs()[i].name] = inputs[i];
+  return Run(Specialize(graph, {}, fixed));
+}
+
+}  // namespace ferry
