@@ -6,3 +6,6 @@ ferry_library(ferry_test_modules SOURCES test_modules.cc PUBLIC ferry_common PRI
 target_compile_definitions(ferry_test_modules
                            PRIVATE FERRY_TEST_KERNELS="$<TARGET_FILE:ferry_test_kernels>")
 add_dependencies(ferry_test_modules ferry_test_kernels)
+
+ferry_test(runtime_test SOURCES cpu_test.cc runtime_test.cc
+           LIBRARIES ferry_hash ferry_runtime ferry_test_modules)
