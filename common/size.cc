@@ -199,7 +199,6 @@ Size operator*(const Size& a, const Size& b) {
   return {offset, std::move(terms)};
 }
 
-// A symbolic divisor that cancels is taken not to be 0: n*m / n is m.
 Size operator/(const Size& a, const Size& b) {
   if (a == 0 || b == 0) return 0;
   if (b.terms_) {

@@ -19,7 +19,8 @@ using SymbolValues = std::map<std::string, int64_t>;
 
 // An integer polynomial whose factors are symbols, quotients, minima and maxima. It is kept in a
 // canonical form, so sizes that are equal by the rules of a ring compare equal. Symbols are never
-// negative. Division rounds down, and by zero gives 0. Overflow throws Error.
+// negative. Division rounds down, and by zero gives 0, except that a symbolic divisor which cancels
+// is taken not to be zero: n*m / n is m. Overflow throws Error.
 class Size {
  public:
   struct Factor;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <limits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -41,12 +42,14 @@ std::string FactorText(const Size::Factor& factor, bool alone) {
 // Appends a term with its sign, given the text of its factors.
 void AppendTerm(int64_t coefficient, const std::string& factors, std::string& text) {
   std::string digits = std::to_string(coefficient);
+  // The least int64 keeps its sign, as its magnitude alone would not parse.
+  const bool subtract = coefficient < 0 && coefficient != std::numeric_limits<int64_t>::min();
   if (!text.empty()) {
-    text += coefficient < 0 ? " - " : " + ";
-  } else if (coefficient < 0) {
+    text += subtract ? " - " : " + ";
+  } else if (subtract) {
     text += "-";
   }
-  if (coefficient < 0) digits.erase(0, 1);
+  if (subtract) digits.erase(0, 1);
   if (factors.empty() || digits != "1") text += digits + (factors.empty() ? "" : "*");
   text += factors;
 }

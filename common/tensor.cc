@@ -18,6 +18,12 @@ int64_t SaturatedInt(double value) {
   return static_cast<int64_t>(std::max(value, -0x1p63));
 }
 
+// As SaturatedInt(), but reaching the top of uint64.
+uint64_t SaturatedUInt(double value) {
+  if (value >= 0x1p64) return std::numeric_limits<uint64_t>::max();
+  return value >= 0x1p63 ? static_cast<uint64_t>(value) : SaturatedInt(value);
+}
+
 void RequireCount(const Tensor& tensor, size_t count) {
   if (std::cmp_not_equal(count, tensor.elements())) {
     Fail("shape %s holds %d values, but %d are given", ToString(tensor.dims()), tensor.elements(),
@@ -100,6 +106,7 @@ void Tensor::SetDouble(int64_t i, double value) {
     case DType::kFloat16: AsMutable<uint16_t>()[i] = DoubleToHalf(value); break;
     case DType::kFloat32: AsMutable<float>()[i] = static_cast<float>(value); break;
     case DType::kFloat64: AsMutable<double>()[i] = value; break;
+    case DType::kUInt64: AsMutable<uint64_t>()[i] = SaturatedUInt(value); break;
     case DType::kBool: SetInt(i, value != 0 ? 1 : 0); break;
     default: SetInt(i, SaturatedInt(value));
   }
@@ -107,7 +114,9 @@ void Tensor::SetDouble(int64_t i, double value) {
 
 void Tensor::SetInt(int64_t i, int64_t value) {
   if (IsFloat(dtype_)) {
-    SetDouble(i, static_cast<double>(value));
+    // Going to float32 by way of double would round twice.
+    SetDouble(i,
+              dtype_ == DType::kFloat32 ? static_cast<float>(value) : static_cast<double>(value));
     return;
   }
   if (dtype_ == DType::kBool) value = value != 0 ? 1 : 0;
