@@ -3,6 +3,7 @@ find_package(OpenSSL REQUIRED)
 ferry_library(ferry_common
   SOURCES
     bytes.cc
+    cache_root.cc
     dtype.cc
     file.cc
     host_cpu.cc

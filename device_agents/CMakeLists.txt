@@ -18,3 +18,5 @@ ferry_library(ferry_runtime
   PUBLIC ferry_common
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 ferry_hot_sources(cpu/thread_pool.cc runtime/arena.cc)
+
+add_subdirectory(agent)

@@ -18,3 +18,17 @@ endfunction()
 # The full library is a superset of the lite one, and a process may hold only one of the two.
 ferry_proto(ferry_device_proto device protobuf::libprotobuf)
 ferry_proto(ferry_module_proto module protobuf::libprotobuf)
+ferry_proto(ferry_service_proto device_service ferry_device_proto ferry_module_proto)
+ferry_proto(ferry_worker_proto worker ferry_service_proto)
+
+# gRPC's stubs are apart from the messages, so that only the files that speak it include it.
+find_package(gRPC CONFIG REQUIRED)
+set(stubs ${generated}/proto/device_service.grpc.pb.cc ${generated}/proto/device_service.grpc.pb.h)
+add_custom_command(
+  OUTPUT ${stubs}
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --grpc_out=${generated}
+          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+          ${CMAKE_CURRENT_SOURCE_DIR}/device_service.proto
+  DEPENDS device_service.proto)
+add_library(ferry_service_grpc STATIC ${stubs})
+target_link_libraries(ferry_service_grpc PUBLIC ferry_service_proto gRPC::grpc++)

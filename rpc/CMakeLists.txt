@@ -1,2 +1,10 @@
-add_library(ferry_rpc INTERFACE)
-target_link_libraries(ferry_rpc INTERFACE ferry_common)
+ferry_library(ferry_rpc
+  SOURCES
+    address.cc
+    blob_cache.cc
+    connection.cc
+    listener.cc
+    protocol.cc
+    remote.cc
+  PUBLIC ferry_common ferry_hash ferry_service_proto Threads::Threads
+  PRIVATE ferry_service_grpc)

@@ -64,6 +64,10 @@ std::string Listing(std::span<const proto::DeviceInfo> devices) {
 
 }  // namespace
 
+bool CanNameAgent(const std::string& name) {
+  return name != "all" && !IsLabel(name) && !GivesKind(name);
+}
+
 absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo> devices,
                                                std::string_view selector) {
   FERRY_ASSIGN_OR_RETURN(const std::vector<std::string> terms,

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +15,9 @@
 #include "proto/device.pb.h"
 
 namespace ferry {
+
+// Whether a selector would read `name` as an agent, rather than as "all", a kind or a label.
+bool CanNameAgent(const std::string& name);
 
 // The indices of every match, in order. No match is kNotFound, and lists the devices.
 absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo> devices,

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "absl/time/time.h"
+#include "common/status.h"
 #include "device_agents/runtime/device.h"
 
 namespace ferry {
@@ -13,6 +14,9 @@ namespace ferry {
 inline absl::Duration MonotonicTime() {
   return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
 }
+
+// What an execution that passes `timeout` fails with.
+Error TimeoutError(absl::Duration timeout);
 
 // For the calling thread only. `options` must outlive it.
 class Watchdog {

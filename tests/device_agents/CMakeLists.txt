@@ -9,3 +9,5 @@ add_dependencies(ferry_test_modules ferry_test_kernels)
 
 ferry_test(runtime_test SOURCES cpu_test.cc runtime_test.cc
            LIBRARIES ferry_hash ferry_runtime ferry_test_modules)
+
+add_subdirectory(agent)

@@ -21,6 +21,10 @@ FERRY_KERNEL(copy) {
   for (int64_t i = begin; i < end; ++i) As<uint32_t>(buffers[1])[i] = As<uint32_t>(buffers[0])[i];
 }
 
+FERRY_KERNEL(copy_bytes) {
+  for (int64_t i = begin; i < end; ++i) As<uint8_t>(buffers[1])[i] = As<uint8_t>(buffers[0])[i];
+}
+
 // Each sum passes through scratch, so threads that shared theirs would get wrong answers.
 FERRY_KERNEL(add_cyclic) {
   volatile float& sum = *As<float>(scratch);

@@ -101,6 +101,16 @@ Module CopyModule() { return OneKernelModule("copy"); }
 Module CrashModule() { return OneKernelModule("crash"); }
 Module SpinModule() { return OneKernelModule("spin"); }
 
+Module CopyBytesModule() {
+  Module module = OneKernelModule("copy_bytes");
+  module.manifest.mutable_inputs(0)->set_dtype("uint8");
+  module.manifest.mutable_outputs(0)->set_dtype("uint8");
+  for (proto::Buffer& buffer : *module.manifest.mutable_variants(0)->mutable_buffers()) {
+    buffer.set_bytes("n");
+  }
+  return module;
+}
+
 Module AddModule(const std::vector<float>& weights) {
   Builder builder;
   const uint32_t constant = builder.AddConstant(weights);

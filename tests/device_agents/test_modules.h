@@ -13,6 +13,9 @@ namespace ferry {
 // y = x, bit for bit.
 Module CopyModule();
 
+// The same for uint8[n], whose size need not be a multiple of four.
+Module CopyBytesModule();
+
 // y[i] = x[i] + weights[i % weights.size()], in two launches with a temporary between them. Blob 0
 // is the code, and blob 1 the weights.
 Module AddModule(const std::vector<float>& weights);

@@ -1,0 +1,1 @@
+ferry_test(rpc_test SOURCES blob_cache_test.cc link_test.cc LIBRARIES ferry_rpc)

@@ -1,0 +1,147 @@
+#include "device_agents/agent/flags.h"
+
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <filesystem>
+#include <iostream>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "common/cache_root.h"
+#include "common/status.h"
+#include "common/version.h"
+#include "device_agents/runtime/selector.h"
+
+namespace ferry {
+namespace {
+
+constexpr const char* kDescription =
+    "Offers this machine's devices to TensorFerry clients, and runs the modules that they send.\n";
+
+constexpr const char* kFooter = R"(A SIZE is a count of bytes, or of K, M, G or T (powers of 1024).
+
+Examples:
+  ferry-agent --listen 127.0.0.1:7070
+  ferry-agent --listen 127.0.0.1:0 --name bench1 --label room=lab --cache-size 20G
+
+SIGTERM or SIGINT lets running calls finish, then exits; a second one stops them.)";
+
+int64_t ParseSize(const char* flag, const std::string& text) {
+  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  const std::string unit = absl::AsciiStrToUpper(text.substr(digits));
+  int64_t count = 0;
+  if (absl::SimpleAtoi(text.substr(0, digits), &count) && count > 0) {
+    int shift = 0;
+    for (const std::string prefix : {"", "K", "M", "G", "T"}) {
+      const bool named =
+          unit == prefix || unit == prefix + "B" || (shift > 0 && unit == prefix + "IB");
+      if (named && count <= INT64_MAX >> shift) return count << shift;
+      shift += 10;
+    }
+  }
+  Fail("%s: \"%s\" is not a size; write a whole number above 0, such as 4096, 500M or 8G", flag,
+       text);
+}
+
+// Names and labels appear in device selectors, whose punctuation they must not contain.
+bool IsPlainCharacter(char c) { return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_'; }
+bool IsPlain(const std::string& text) {
+  return !text.empty() && std::ranges::all_of(text, IsPlainCharacter);
+}
+
+std::map<std::string, std::string> ParseLabels(const std::vector<std::string>& texts) {
+  std::map<std::string, std::string> labels;
+  for (const std::string& text : texts) {
+    const size_t equals = text.find('=');
+    const std::string key = text.substr(0, equals);
+    const std::string value = equals == std::string::npos ? "" : text.substr(equals + 1);
+    const auto allowed = [](char c) { return absl::ascii_isprint(c) && c != ','; };
+    if (!IsPlain(key) || value.empty() || !std::ranges::all_of(value, allowed)) {
+      Fail(
+          "--label: \"%s\" is not KEY=VALUE, such as board=rpi5; a key has letters, digits, '.', "
+          "'-' and '_', and a value is printable ASCII with no comma",
+          text);
+    }
+    if (!labels.emplace(key, value).second) Fail("--label: \"%s\" is given twice", key);
+  }
+  return labels;
+}
+
+std::string DefaultName() {
+  std::array<char, HOST_NAME_MAX + 1> buffer{};
+  gethostname(buffer.data(), buffer.size() - 1);
+  const std::string host = buffer.data();
+  return IsPlain(host) && CanNameAgent(host) ? host : "agent";
+}
+
+std::string DefaultCacheDir() {
+  const std::filesystem::path root = CacheRoot();
+  if (root.empty()) Fail("there is no home folder to keep a cache in; pass --cache-dir");
+  return root / "agent";
+}
+
+// Throws CLI11's errors too.
+AgentFlags Parse(CLI::App& app, int argc, char** argv) {
+  AgentFlags flags{.name = DefaultName()};
+  std::vector<std::string> labels;
+  std::string cache_size = "4G";
+  std::string max_input_size = "16G";
+  app.add_option("--listen", flags.listen, "Where to serve; port 0 picks a free port")
+      ->type_name("HOST:PORT")
+      ->required();
+  app.add_flag("--insecure", flags.insecure,
+               "Allow an address beyond loopback. Whoever can reach it can run any code here");
+  app.add_option("--name", flags.name, "The AGENT in its devices' ids (default: the host name)")
+      ->type_name("NAME");
+  app.add_option("--label", labels, "A label to select its devices by; may be repeated")
+      ->type_name("K=V")
+      ->allow_extra_args(false);
+  app.add_option("--cache-dir", flags.cache_dir,
+                 "Where to keep code and weights (default: ~/.cache/ferry/agent)")
+      ->type_name("DIR");
+  app.add_option("--cache-size", cache_size, "The most that the cache holds")
+      ->type_name("SIZE")
+      ->capture_default_str();
+  app.add_option("--max-input-size", max_input_size, "The most memory for the inputs of one call")
+      ->type_name("SIZE")
+      ->capture_default_str();
+  app.set_version_flag("--version", "ferry-agent " + Version());
+  app.footer(kFooter);
+  app.get_formatter()->column_width(32);
+  app.parse(argc, argv);
+
+  if (!IsPlain(flags.name) || !CanNameAgent(flags.name)) {
+    Fail(
+        "--name: \"%s\" cannot name an agent; use letters, digits, '.', '-' and '_', and neither "
+        "\"all\" nor a kind of device",
+        flags.name);
+  }
+  flags.labels = ParseLabels(labels);
+  if (flags.cache_dir.empty()) flags.cache_dir = DefaultCacheDir();
+  flags.cache_bytes = ParseSize("--cache-size", cache_size);
+  flags.input_limit_bytes = ParseSize("--max-input-size", max_input_size);
+  return flags;
+}
+
+}  // namespace
+
+std::variant<AgentFlags, int> ParseFlags(int argc, char** argv) {
+  CLI::App app(kDescription, "ferry-agent");
+  try {
+    return Parse(app, argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    std::cerr << "error: " << error.what() << "; see ferry-agent --help\n";
+  } catch (const Error& error) {
+    std::cerr << "error: " << error.what() << "\n";
+  }
+  return kExitBadUsage;
+}
+
+}  // namespace ferry

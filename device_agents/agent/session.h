@@ -1,0 +1,41 @@
+// The agent's end of one session. It stands between the client and a worker process: it applies the
+// limits, takes turns on the devices, and ends the worker when a call must stop.
+
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "device_agents/agent/device_queue.h"
+#include "device_agents/agent/spawner.h"
+#include "proto/device.pb.h"
+#include "rpc/blob_cache.h"
+#include "rpc/listener.h"
+
+namespace ferry {
+
+// What every session of an agent uses.
+struct Machine {
+  enum class Phase : uint8_t {
+    kServing,
+    // Calls that have started go on; the others are refused.
+    kDraining,
+    kStopping,
+  };
+
+  Spawner& spawner;
+  BlobCache& cache;
+  const std::vector<proto::DeviceInfo> devices;
+  // On the inputs of one call.
+  const int64_t input_limit_bytes;
+
+  DeviceQueue queue;
+  std::atomic<Phase> phase = Phase::kServing;
+  std::atomic<int> exchanges_in_progress = 0;
+};
+
+// Returns when the session has ended, and its worker with it.
+void ServeSession(Machine& machine, ServerStream& stream);
+
+}  // namespace ferry

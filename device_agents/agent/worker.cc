@@ -1,0 +1,165 @@
+#include "device_agents/agent/worker.h"
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "common/status.h"
+#include "device_agents/agent/channel.h"
+#include "device_agents/runtime/devices.h"
+#include "device_agents/runtime/watchdog.h"
+#include "proto/worker.pb.h"
+#include "rpc/protocol.h"
+
+namespace ferry {
+namespace {
+
+using proto::SessionReply;
+using proto::WorkerRequest;
+
+constexpr size_t kSamplesPerMessage = kChunkBytes / sizeof(double);
+// Well within the grace that the agent adds to a timeout.
+constexpr absl::Duration kHeartbeatInterval = absl::Milliseconds(200);
+
+class Worker {
+ public:
+  Worker(FileDescriptor socket, std::vector<std::unique_ptr<Device>> devices)
+      : channel_(std::move(socket)), devices_(std::move(devices)) {}
+
+  // Ends by throwing, once the channel has closed.
+  [[noreturn]] void Serve() {
+    while (true) {
+      WorkerRequest request;
+      channel_.Receive(request);
+      if (const absl::Status status = Catch([&] { Answer(request); }); !status.ok()) {
+        Reply(FailureReply(status));
+      }
+    }
+  }
+
+ private:
+  void Answer(const WorkerRequest& request) {
+    switch (request.kind_case()) {
+      case WorkerRequest::kListDevices: return ListDevices();
+      case WorkerRequest::kLoad: return Load(request.load());
+      case WorkerRequest::kStage: return Stage(request.stage());
+      case WorkerRequest::kRun: return Run(request.run());
+      case WorkerRequest::kBench: return Bench(request.bench());
+      case WorkerRequest::KIND_NOT_SET: Bug("an empty request to a worker");
+    }
+  }
+
+  void ListDevices() {
+    proto::WorkerReply reply;
+    proto::ListDevicesReply& list = *reply.mutable_devices();
+    for (const auto& device : devices_) *list.add_devices() = device->info();
+    channel_.Send(reply);
+  }
+
+  void Load(const proto::LoadRequest& request) {
+    Module module{.manifest = request.manifest()};
+    for (const proto::BlobInfo& blob : module.manifest.blobs()) {
+      module.blobs.push_back(
+          blob.bytes() == 0
+              ? Bytes()
+              : OrThrow(MapFile(channel_.ReceiveDescriptors(1).front(), blob.hash())));
+    }
+    const auto device = std::ranges::find(devices_, request.device(),
+                                          [](const auto& each) { return each->info().id(); });
+    if (device == devices_.end()) {
+      throw Error(absl::StatusCode::kUnavailable,
+                  absl::StrFormat("device %s has gone; restart the agent", request.device()));
+    }
+    executable_ = OrThrow((*device)->Load(module, {.threads = request.threads()}));
+
+    const LoadReport& report = executable_->load_report();
+    SessionReply reply;
+    reply.mutable_loaded()->set_target(report.target);
+    reply.mutable_loaded()->set_threads(report.threads);
+    reply.mutable_loaded()->set_load_time_ns(absl::ToInt64Nanoseconds(report.load_time));
+    Reply(std::move(reply));
+  }
+
+  void Stage(const WorkerRequest::Stage& request) {
+    staged_.clear();
+    std::vector<Bytes> room;
+    for (const int64_t size : request.sizes()) room.push_back(Bytes::Allocate(size));
+    SessionReply reply;
+    reply.mutable_proceed();
+    Reply(std::move(reply));
+    for (Bytes& bytes : room) channel_.ReceiveBytes(bytes.mutable_data(), bytes.size());
+    staged_ = std::move(room);
+  }
+
+  std::vector<Tensor> TakeInputs(const TensorMessages& messages) {
+    return UnpackTensors(messages, std::exchange(staged_, {}));
+  }
+
+  void Run(const proto::RunRequest& request) {
+    const RunResult result =
+        OrThrow(executable_->Run(TakeInputs(request.inputs()), ToCallOptions(request.limits())));
+    SessionReply reply;
+    reply.mutable_ran()->set_device_time_ns(absl::ToInt64Nanoseconds(result.device_time));
+    const std::vector<Bytes> following =
+        PackTensors(result.outputs, *reply.mutable_ran()->mutable_outputs());
+    Reply(std::move(reply));
+    for (const Bytes& bytes : following) channel_.SendBytes(bytes.view());
+  }
+
+  void Bench(const proto::BenchRequest& request) {
+    BenchOptions bench = ToBenchOptions(request);
+    bench.on_samples = [this](std::span<const double> samples) { SendSamples(samples); };
+    CallOptions options = ToCallOptions(request.limits());
+    // The agent cannot see one execution end and the next begin, but the runtime looks for
+    // cancellation in between. Each message wakes the agent, so there are few.
+    if (request.limits().has_timeout_ns()) {
+      options.cancelled = [this, last = MonotonicTime()]() mutable {
+        if (MonotonicTime() - last >= kHeartbeatInterval) {
+          proto::WorkerReply reply;
+          reply.mutable_heartbeat();
+          channel_.Send(reply);
+          last = MonotonicTime();
+        }
+        return false;
+      };
+    }
+
+    const BenchResult result =
+        OrThrow(executable_->Bench(TakeInputs(request.inputs()), bench, options));
+    SessionReply reply;
+    reply.mutable_benched()->set_first_run_ns(absl::ToInt64Nanoseconds(result.first_run));
+    reply.mutable_benched()->set_peak_memory_bytes(result.peak_memory_bytes);
+    Reply(std::move(reply));
+  }
+
+  void SendSamples(std::span<const double> samples) {
+    for (size_t at = 0; at < samples.size(); at += kSamplesPerMessage) {
+      const auto part = samples.subspan(at, std::min(kSamplesPerMessage, samples.size() - at));
+      SessionReply reply;
+      reply.mutable_samples()->mutable_ms()->Add(part.begin(), part.end());
+      Reply(std::move(reply));
+    }
+  }
+
+  void Reply(SessionReply for_client) {
+    proto::WorkerReply reply;
+    *reply.mutable_for_client() = std::move(for_client);
+    channel_.Send(reply);
+  }
+
+  Channel channel_;
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::unique_ptr<Executable> executable_;
+  std::vector<Bytes> staged_;
+};
+
+}  // namespace
+
+void WorkerMain(FileDescriptor socket, const std::string& name,
+                const std::map<std::string, std::string>& labels) {
+  Worker(std::move(socket), LocalDevices(name, labels)).Serve();
+}
+
+}  // namespace ferry

@@ -1,0 +1,271 @@
+#include "rpc/blob_cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/time/clock.h"
+#include "common/hash.h"
+#include "common/status.h"
+
+namespace ferry {
+namespace {
+
+constexpr size_t kHashDigits = 64;
+
+// A hash becomes a file's name, so nothing else may pass for one.
+bool IsHash(const std::string& text) {
+  return text.size() == kHashDigits &&
+         text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+int64_t Nanoseconds(timespec time) { return absl::ToUnixNanos(absl::TimeFromTimespec(time)); }
+
+// Reads rather than maps, as a mapped file that shrinks or has a bad sector kills the process.
+bool FileHasHash(const std::string& path, const std::string& hash) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  Sha256Stream stream;
+  std::string buffer(kChunkBytes, '\0');
+  ssize_t count = 0;
+  while ((count = read(file.get(), buffer.data(), buffer.size())) > 0) {
+    stream.Add({buffer.data(), static_cast<size_t>(count)});
+  }
+  return count == 0 && stream.Finish() == hash;
+}
+
+// A fault of the server's disk, whatever its errno, is not the fault of the client's input.
+void CheckDisk(const absl::Status& status) {
+  if (status.ok()) return;
+  throw Error(absl::StatusCode::kResourceExhausted,
+              absl::StrFormat("the server cannot use its cache: %s; check the disk that holds its "
+                              "--cache-dir",
+                              status.message()));
+}
+
+}  // namespace
+
+BlobCache::BlobCache(const std::filesystem::path& directory, int64_t capacity_bytes)
+    : capacity_bytes_(capacity_bytes) {
+  LockFolder(directory);
+  for (const auto& file : std::filesystem::directory_iterator(folder_)) {
+    const std::string name = file.path().filename();
+    if (!file.is_regular_file()) continue;
+    if (const std::optional<Stamp> stamp = StampOf(name); stamp && IsHash(name)) {
+      entries_[name] = {.bytes = stamp->bytes, .last_use_ns = stamp->modified_ns};
+    } else {
+      // Half written by a process that was killed.
+      unlink(file.path().c_str());
+    }
+  }
+  MakeRoom({});
+}
+
+void BlobCache::LockFolder(const std::filesystem::path& directory) {
+  for (int index = 0;; ++index) {
+    folder_ = directory / absl::StrFormat("blobs-%d", index);
+    std::error_code error;
+    // Weights may be private, and what is stored here gets run.
+    if (std::filesystem::create_directories(folder_, error)) chmod(folder_.c_str(), S_IRWXU);
+    if (!error) {
+      folder_lock_ = FileDescriptor(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+      if (folder_lock_.valid() && access(folder_.c_str(), W_OK) == 0 &&
+          flock(folder_lock_.get(), LOCK_EX | LOCK_NB) == 0) {
+        return;
+      }
+      if (errno == EWOULDBLOCK) continue;
+      error.assign(errno, std::generic_category());
+    }
+    Fail("cannot keep a cache in \"%s\": %s; choose another folder with --cache-dir",
+         directory.string(), error.message());
+  }
+}
+
+std::unique_ptr<BlobCache::Lease> BlobCache::Reserve(std::span<const proto::BlobInfo> blobs,
+                                                     const WaitCheck& check) {
+  const Sizes wanted = CheckedSizes(blobs);
+  for (const auto& [hash, bytes] : wanted) {
+    check();
+    DropIfDamaged(hash);
+  }
+
+  // Made before the lock is taken, as its destructor takes it too.
+  std::unique_ptr<Lease> lease(new Lease(*this));
+  std::unique_lock lock(mutex_);
+  const auto awaited = [&](const proto::BlobInfo& blob) {
+    const auto entry = entries_.find(blob.hash());
+    return entry != entries_.end() && entry->second.awaited;
+  };
+  while (std::ranges::any_of(blobs, awaited)) {
+    check();
+    no_longer_awaited_.wait_for(lock, absl::ToChronoMilliseconds(kCheckInterval));
+  }
+
+  MakeRoom(wanted);
+  for (uint32_t index = 0; index < blobs.size(); ++index) {
+    const std::string& hash = blobs[index].hash();
+    ++holders_[hash];
+    lease->held_.push_back(hash);
+    if (entries_.try_emplace(hash, Entry{.bytes = wanted.at(hash), .awaited = true}).second) {
+      lease->awaited_.push_back(hash);
+      lease->missing_.push_back(index);
+    }
+  }
+  return lease;
+}
+
+std::optional<BlobCache::Stamp> BlobCache::StampOf(const std::string& hash) const {
+  struct stat status{};
+  if (stat(Path(hash).c_str(), &status) != 0) return std::nullopt;
+  return Stamp{status.st_size, Nanoseconds(status.st_mtim), Nanoseconds(status.st_ctim)};
+}
+
+BlobCache::Sizes BlobCache::CheckedSizes(std::span<const proto::BlobInfo> blobs) const {
+  Sizes sizes;
+  uint64_t total = 0;
+  for (const proto::BlobInfo& blob : blobs) {
+    if (!IsHash(blob.hash())) {
+      Fail("the module names a blob \"%s\", which is not a SHA-256 hash; compile it again",
+           absl::CHexEscape(blob.hash().substr(0, kHashDigits)));
+    }
+    const auto [known, added] = sizes.try_emplace(blob.hash(), blob.bytes());
+    if (known->second != static_cast<int64_t>(blob.bytes())) {
+      Fail("the module gives blob %s two sizes; compile it again", blob.hash());
+    }
+    if (added && __builtin_add_overflow(total, blob.bytes(), &total)) total = UINT64_MAX;
+  }
+  if (std::cmp_greater(total, capacity_bytes_)) {
+    throw Error(absl::StatusCode::kResourceExhausted,
+                absl::StrFormat("the module needs %d bytes, but the server's cache holds %d; "
+                                "restart the server with a larger --cache-size",
+                                total, capacity_bytes_));
+  }
+  return sizes;
+}
+
+void BlobCache::DropIfDamaged(const std::string& hash) {
+  std::unique_lock lock(mutex_);
+  const auto unverified = [&] {
+    const auto entry = entries_.find(hash);
+    return entry != entries_.end() && !entry->second.awaited &&
+           (!entry->second.verified || entry->second.verified != StampOf(hash));
+  };
+  while (unverified()) {
+    const std::optional<Stamp> stamp = StampOf(hash);
+    lock.unlock();
+    const bool intact = stamp && FileHasHash(Path(hash), hash);
+    lock.lock();
+    if (!unverified() || StampOf(hash) != stamp) continue;
+    if (intact) {
+      entries_[hash].bytes = stamp->bytes;
+      entries_[hash].verified = stamp;
+    } else {
+      Remove(hash);
+    }
+  }
+}
+
+void BlobCache::MakeRoom(const Sizes& wanted) {
+  int64_t needed = 0;
+  for (const auto& [hash, bytes] : wanted) needed += bytes;
+  int64_t held = 0;
+  int64_t idle = 0;
+  std::vector<std::pair<int64_t, std::string>> by_age;
+  for (const auto& [hash, entry] : entries_) {
+    if (const auto blob = wanted.find(hash); blob != wanted.end()) {
+      if (blob->second == entry.bytes) continue;
+      Fail("the module gives blob %s %d bytes, but it has %d; compile it again", hash, blob->second,
+           entry.bytes);
+    } else if (holders_.contains(hash)) {
+      held += entry.bytes;
+    } else {
+      idle += entry.bytes;
+      by_age.emplace_back(entry.last_use_ns, hash);
+    }
+  }
+  if (needed > capacity_bytes_ - held) {
+    throw Error(absl::StatusCode::kResourceExhausted,
+                absl::StrFormat("the module needs %d bytes of the server's cache, but other "
+                                "sessions are using %d of its %d; try again when they end, or "
+                                "restart the server with a larger --cache-size",
+                                needed, held, capacity_bytes_));
+  }
+  std::ranges::sort(by_age);
+  for (const auto& [last_use, hash] : by_age) {
+    if (idle <= capacity_bytes_ - held - needed) break;
+    idle -= entries_.at(hash).bytes;
+    Remove(hash);
+  }
+}
+
+void BlobCache::MarkUsed(const std::string& hash) {
+  Entry& entry = entries_.at(hash);
+  const bool unchanged = entry.verified == StampOf(hash);
+  const absl::Time now = absl::Now();
+  const std::array<timespec, 2> times = {absl::ToTimespec(now), absl::ToTimespec(now)};
+  utimensat(AT_FDCWD, Path(hash).c_str(), times.data(), 0);
+  entry.last_use_ns = absl::ToUnixNanos(now);
+  entry.verified = unchanged ? StampOf(hash) : std::nullopt;
+}
+
+void BlobCache::Remove(const std::string& hash) {
+  unlink(Path(hash).c_str());
+  entries_.erase(hash);
+}
+
+BlobCache::Lease::~Lease() {
+  const std::scoped_lock lock(cache_.mutex_);
+  for (const std::string& hash : awaited_) cache_.entries_.erase(hash);
+  for (const std::string& hash : held_) {
+    if (--cache_.holders_[hash] > 0) continue;
+    cache_.holders_.erase(hash);
+    // A blob is in use for as long as it is held.
+    if (cache_.entries_.contains(hash)) cache_.MarkUsed(hash);
+  }
+  cache_.no_longer_awaited_.notify_all();
+}
+
+void BlobCache::Lease::Store(const proto::BlobInfo& blob,
+                             const std::function<std::string_view()>& next_chunk) {
+  absl::StatusOr<AtomicFile> file = AtomicFile::Create(cache_.Path(blob.hash()));
+  CheckDisk(file.status());
+  Sha256Stream stream;
+  for (auto awaited = static_cast<int64_t>(blob.bytes()); awaited > 0;) {
+    const std::string_view chunk = next_chunk();
+    CheckChunk(chunk, awaited);
+    stream.Add(chunk);
+    CheckDisk(file->Write(chunk));
+    awaited -= static_cast<int64_t>(chunk.size());
+  }
+  if (stream.Finish() != blob.hash()) {
+    Fail("the module is damaged: blob %s does not match its hash; compile or copy it again",
+         blob.hash());
+  }
+  CheckDisk(file->Commit());
+
+  const std::scoped_lock lock(cache_.mutex_);
+  std::erase(awaited_, blob.hash());
+  Entry& entry = cache_.entries_.at(blob.hash());
+  entry.awaited = false;
+  entry.verified = cache_.StampOf(blob.hash());
+  cache_.MarkUsed(blob.hash());
+  cache_.no_longer_awaited_.notify_all();
+}
+
+FileDescriptor BlobCache::Lease::Open(const proto::BlobInfo& blob) const {
+  const std::string path = cache_.Path(blob.hash());
+  FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid()) {
+    const int error = errno;
+    CheckDisk(SystemError(error, "cannot open " + path));
+  }
+  return file;
+}
+
+}  // namespace ferry

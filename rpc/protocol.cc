@@ -1,0 +1,172 @@
+#include "rpc/protocol.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "common/module.h"
+#include "common/status.h"
+#include "common/version.h"
+
+namespace ferry {
+namespace {
+
+// Raise kProtocol with every request or field that a peer must not ignore. Raising kOldestProtocol
+// cuts off the peers that have not been upgraded.
+constexpr uint32_t kProtocol = 1;
+constexpr uint32_t kOldestProtocol = 1;
+
+DType ParseType(const proto::TensorData& message) {
+  const std::optional<DType> dtype = ParseDType(message.dtype());
+  if (!dtype) {
+    Fail("a tensor has the unknown type \"%s\"", absl::CHexEscape(message.dtype().substr(0, 40)));
+  }
+  return *dtype;
+}
+
+Dims DimsOf(const proto::TensorData& message) {
+  return {message.dims().begin(), message.dims().end()};
+}
+
+bool Follows(const proto::TensorData& message) {
+  return DeclaredBytes(message) > 0 && message.data().empty();
+}
+
+}  // namespace
+
+proto::Versions OwnVersions() {
+  proto::Versions versions;
+  versions.set_release(Version());
+  versions.set_protocol(kProtocol);
+  versions.set_oldest_protocol(kOldestProtocol);
+  versions.set_module_format(kModuleFormatVersion);
+  return versions;
+}
+
+void CheckProtocols(const proto::Versions& client, const proto::Versions& server) {
+  const bool server_is_old = server.protocol() < client.oldest_protocol();
+  if (!server_is_old && client.protocol() >= server.oldest_protocol()) return;
+  throw Error(absl::StatusCode::kFailedPrecondition,
+              absl::StrFormat("the client (TensorFerry %s, protocol %d) and the server "
+                              "(TensorFerry %s, protocol %d) cannot talk; upgrade the %s",
+                              client.release(), client.protocol(), server.release(),
+                              server.protocol(), server_is_old ? "server" : "client"));
+}
+
+void CheckModuleFormat(uint32_t format, const proto::Versions& server) {
+  if (format <= server.module_format()) return;
+  throw Error(absl::StatusCode::kFailedPrecondition,
+              absl::StrFormat("the module has format %d, but the server (TensorFerry %s) reads "
+                              "formats up to %d; upgrade the server",
+                              format, server.release(), server.module_format()));
+}
+
+absl::Status StillBusy(const std::string& device, absl::Duration queue_timeout) {
+  return absl::UnavailableError(
+      absl::StrFormat("%s was still busy after %s; try again, or wait longer with --queue-timeout",
+                      device, absl::FormatDuration(queue_timeout)));
+}
+
+proto::SessionReply FailureReply(const absl::Status& status, bool ends_session) {
+  proto::SessionReply reply;
+  proto::Failure& failure = *reply.mutable_failure();
+  failure.set_code(status.raw_code());
+  failure.set_message(std::string(status.message()));
+  failure.set_ends_session(ends_session);
+  return reply;
+}
+
+absl::Status ToStatus(const proto::Failure& failure) {
+  const auto code = static_cast<absl::StatusCode>(failure.code());
+  return {code == absl::StatusCode::kOk ? absl::StatusCode::kUnknown : code, failure.message()};
+}
+
+proto::CallLimits ToLimits(const CallOptions& options) {
+  proto::CallLimits limits;
+  if (options.timeout != absl::InfiniteDuration()) {
+    limits.set_timeout_ns(absl::ToInt64Nanoseconds(options.timeout));
+  }
+  if (options.queue_timeout != absl::InfiniteDuration()) {
+    limits.set_queue_timeout_ns(absl::ToInt64Nanoseconds(options.queue_timeout));
+  }
+  return limits;
+}
+
+CallOptions ToCallOptions(const proto::CallLimits& limits) {
+  CallOptions options;
+  if (limits.has_timeout_ns()) options.timeout = absl::Nanoseconds(limits.timeout_ns());
+  if (limits.has_queue_timeout_ns()) {
+    options.queue_timeout = absl::Nanoseconds(limits.queue_timeout_ns());
+  }
+  return options;
+}
+
+proto::BenchRequest ToRequest(const BenchOptions& options) {
+  proto::BenchRequest request;
+  request.set_runs(options.runs);
+  request.set_precision(options.precision);
+  request.set_max_time_ns(absl::ToInt64Nanoseconds(options.max_time));
+  request.set_warm_up_ns(absl::ToInt64Nanoseconds(options.warm_up));
+  return request;
+}
+
+BenchOptions ToBenchOptions(const proto::BenchRequest& request) {
+  return {.runs = request.runs(),
+          .precision = request.precision(),
+          .max_time = absl::Nanoseconds(request.max_time_ns()),
+          .warm_up = absl::Nanoseconds(request.warm_up_ns())};
+}
+
+std::vector<Bytes> PackTensors(std::span<const Tensor> tensors, TensorMessages& messages) {
+  std::vector<Bytes> following;
+  size_t room = kChunkBytes;
+  for (const Tensor& tensor : tensors) {
+    proto::TensorData& message = *messages.Add();
+    message.set_dtype(Name(tensor.dtype()));
+    message.mutable_dims()->Add(tensor.dims().begin(), tensor.dims().end());
+    if (tensor.bytes().size() > room) {
+      following.push_back(tensor.bytes());
+    } else {
+      message.mutable_data()->assign(tensor.bytes().view());
+      room -= tensor.bytes().size();
+    }
+  }
+  return following;
+}
+
+int64_t DeclaredBytes(const proto::TensorData& message) {
+  const Dims dims = DimsOf(message);
+  const int64_t bytes = ByteCount(ParseType(message), dims);
+  if (!message.data().empty() && std::cmp_not_equal(message.data().size(), bytes)) {
+    Fail("a %s%s tensor takes %d bytes, but %d were sent", message.dtype(), ToString(dims), bytes,
+         message.data().size());
+  }
+  return bytes;
+}
+
+std::vector<int64_t> FollowingSizes(const TensorMessages& messages) {
+  std::vector<int64_t> sizes;
+  for (const proto::TensorData& message : messages) {
+    if (Follows(message)) sizes.push_back(DeclaredBytes(message));
+  }
+  return sizes;
+}
+
+std::vector<Tensor> UnpackTensors(const TensorMessages& messages,
+                                  std::span<const Bytes> following) {
+  std::vector<Tensor> tensors;
+  size_t next = 0;
+  for (const proto::TensorData& message : messages) {
+    tensors.emplace_back(ParseType(message), DimsOf(message),
+                         Follows(message) ? following[next++] : Bytes::CopyOf(message.data()));
+  }
+  return tensors;
+}
+
+void CheckChunk(std::string_view chunk, int64_t awaited) {
+  if (chunk.empty() || std::cmp_greater(chunk.size(), awaited)) {
+    Fail("protocol error: expected a chunk of 1 to %d bytes, but got %d", awaited, chunk.size());
+  }
+}
+
+}  // namespace ferry
