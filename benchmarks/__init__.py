@@ -1,0 +1,1 @@
+"""TensorFerry beside ONNX Runtime: `cpu` compares their speed, and `agreement` their results."""

@@ -1,0 +1,110 @@
+"""Times TensorFerry beside ONNX Runtime on this machine's CPU.
+
+Both are timed from Python around `run`, in alternating turns, so that a machine whose speed drifts
+treats them alike. A speed above 1 means that TensorFerry is faster. The share is of the ceiling:
+one core's measured multiply-add rate, times the threads.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import ferry
+from benchmarks import models, peer
+
+# Idle threads spin for a while, and would take cores from the next turn.
+_SETTLE_SECONDS = 0.25
+_WARM_UP_RUNS = 2
+
+_ROW = "{:<17}{:>8}{:>16}{:>7}{:>17}{:>7}{:>8}"
+
+
+def core_ceiling_gflops() -> float:
+    source = Path(__file__).with_name("fma_peak.c")
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "fma_peak")
+        flags = ["-O2", "-march=native", "-ffp-contract=fast"]
+        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", program], check=True)
+        return float(subprocess.check_output([program], text=True).split()[0])
+
+
+def median_ms_in_turns(calls: Sequence[Callable[[], object]], turns: int, runs: int) -> list[float]:
+    samples: list[list[float]] = [[] for _ in calls]
+    for _ in range(turns):
+        for call, times in zip(calls, samples, strict=True):
+            time.sleep(_SETTLE_SECONDS)
+            for _ in range(_WARM_UP_RUNS):
+                call()
+            for _ in range(runs):
+                start = time.perf_counter()
+                call()
+                times.append(time.perf_counter() - start)
+    return [1e3 * statistics.median(times) for times in samples]
+
+
+def compare(model: models.Model, threads: int, ceiling: float, args: argparse.Namespace) -> float:
+    """Prints one row, and returns TensorFerry's speed relative to its peer's."""
+    ours = ferry.Session(model.path(), threads=threads, server=args.server)
+    theirs = peer.session(model.path(), threads)
+    feeds = model.timed_feeds()
+    our_ms, their_ms = median_ms_in_turns(
+        [lambda: ours.run(None, feeds), lambda: theirs.run(None, feeds)], args.turns, args.runs
+    )
+
+    def cells(ms: float) -> tuple[str, str]:
+        return f"{ms:.2f}", f"{model.gflop / (ms / 1e3) / (ceiling * threads):.0%}"
+
+    speed = their_ms / our_ms
+    row = _ROW.format(model.name, threads, *cells(our_ms), *cells(their_ms), f"{speed:.2f}")
+    print(row, flush=True)
+    return speed
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number of at least 1')
+    return int(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.cpu", description=__doc__)
+    models.add_model_option(parser, models.TIMED)
+    parser.add_argument("--threads", nargs="+", type=_count, default=[1, 2], metavar="N")
+    parser.add_argument("--turns", type=_count, default=5, help="for each runtime (default 5)")
+    parser.add_argument("--runs", type=_count, default=7, help="timed in each turn (default 7)")
+    parser.add_argument("--server", metavar="HOST:PORT", help="an agent on this same machine")
+    args = parser.parse_args()
+    # Only --server may move the work: the peer and the ceiling are measured here.
+    os.environ.pop("FERRY_SERVER", None)
+
+    for model in args.models:
+        model.path()
+    ceiling = core_ceiling_gflops()
+    print(f"Beside {peer.NAME}. The ceiling is {ceiling:.0f} GFLOP/s a core.")
+    for threads in args.threads:
+        titles = (
+            "model",
+            "threads",
+            "TensorFerry ms",
+            "share",
+            "ONNX Runtime ms",
+            "share",
+            "speed",
+        )
+        print("\n" + _ROW.format(*titles))
+        speeds = [compare(model, threads, ceiling, args) for model in args.models]
+        mean = f"{statistics.geometric_mean(speeds):.2f}"
+        print(_ROW.format("geometric mean", threads, "", "", "", "", mean))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ferry.Error as error:
+        sys.exit(f"error: {error}")
