@@ -13,6 +13,8 @@ ferry_library(ferry_ir
     loop/evaluate.cc
     loop/expr.cc
     loop/index.cc
+    loop/math.cc
+    loop/print.cc
     loop/rewrite.cc
     loop/stmt.cc
     ops/contraction.cc
