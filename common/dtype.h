@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -24,6 +25,11 @@ enum class DType : uint8_t {
   kFloat32,
   kFloat64,
 };
+
+inline constexpr std::array kAllDTypes = {DType::kBool,    DType::kInt8,    DType::kInt16,
+                                          DType::kInt32,   DType::kInt64,   DType::kUInt8,
+                                          DType::kUInt16,  DType::kUInt32,  DType::kUInt64,
+                                          DType::kFloat16, DType::kFloat32, DType::kFloat64};
 
 // NumPy's name for the type: "float32".
 std::string Name(DType dtype);

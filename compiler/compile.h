@@ -36,6 +36,8 @@ struct ModelInterface {
   };
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  // Every other file that compiling the model reads: its external data.
+  std::vector<std::filesystem::path> external_files;
 };
 
 struct CompileOptions {

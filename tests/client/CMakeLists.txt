@@ -1,0 +1,5 @@
+if(NOT TARGET ferry_compiler)
+  return()
+endif()
+
+ferry_test(client_test SOURCES feeds_test.cc module_cache_test.cc LIBRARIES ferry_client ferry_hash)

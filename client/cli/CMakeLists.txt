@@ -1,0 +1,19 @@
+find_package(CLI11 CONFIG REQUIRED)
+
+add_executable(ferry
+  bench.cc
+  compile.cc
+  console.cc
+  devices.cc
+  input_files.cc
+  inspect.cc
+  interrupt.cc
+  main.cc
+  options.cc
+  run.cc
+  text.cc)
+target_link_libraries(ferry PRIVATE ferry_client CLI11::CLI11)
+
+if(NOT SKBUILD)
+  install(TARGETS ferry)
+endif()

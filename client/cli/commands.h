@@ -1,0 +1,41 @@
+// The commands of `ferry`, and the flags that they take.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/cli/console.h"
+
+namespace ferry::cli {
+
+// As they were typed. Each command reads only those that main.cc offers it.
+struct Flags {
+  std::vector<std::string> models;
+  std::vector<std::string> inputs;
+  std::string output;
+  bool json = false;
+
+  std::vector<std::string> targets;
+  std::vector<std::string> dims;
+  std::string precision = "fp32";
+  std::string dump;
+
+  std::string server;
+  std::vector<std::string> devices = {"cpu"};
+  int threads = 0;
+  // In seconds; 0 sets no limit.
+  double timeout = 0;
+  double queue_timeout = 0;
+
+  int runs = 0;
+};
+
+// Each throws Error if it cannot do its work.
+void CompileCommand(const Flags& flags, Console& console);
+void RunCommand(const Flags& flags, Console& console);
+void BenchCommand(const Flags& flags, Console& console);
+void InspectCommand(const Flags& flags, Console& console);
+void DevicesCommand(const Flags& flags, Console& console);
+
+}  // namespace ferry::cli

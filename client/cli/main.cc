@@ -1,0 +1,191 @@
+// The `ferry` program: its command line, its help, and its exit status.
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "absl/strings/numbers.h"
+#include "client/cli/commands.h"
+#include "client/cli/interrupt.h"
+#include "client/fleet.h"
+#include "common/status.h"
+#include "common/version.h"
+
+namespace ferry::cli {
+namespace {
+
+constexpr int kWorkFailed = 1;
+constexpr int kBadUsage = 2;
+
+using Command = void (*)(const Flags&, Console&);
+
+CLI::Validator AboveZero() {
+  const auto check = [](const std::string& text) -> std::string {
+    double value = 0;
+    if (absl::SimpleAtod(text, &value) && value > 0) return "";
+    return "\"" + text + "\" is not a number above 0";
+  };
+  return {check, ""};
+}
+
+// Adds one command, and the flags that it takes.
+class CommandBuilder {
+ public:
+  CommandBuilder(CLI::App& app, Flags& flags) : app_(app), flags_(flags) {}
+
+  template <typename Value>
+  CLI::Option* Option(const char* names, Value& value, const char* placeholder, const char* help) {
+    // Without a limit of one value at a time, a repeatable flag would swallow the model.
+    return app_.add_option(names, value, help)->option_text(placeholder)->allow_extra_args(false);
+  }
+
+  CLI::Option* Model(const char* help) {
+    return app_.add_option("MODEL", flags_.models, help)->required()->type_name("");
+  }
+
+  void Inputs() {
+    Option("-i,--input", flags_.inputs, "[NAME=]FILE",
+           "A .npy, a .npz keyed by input name, or an ONNX .pb tensor; repeatable");
+  }
+
+  void Targets() {
+    Option("--target", flags_.targets, "TARGET",
+           "host (the default), x86-64-v2, x86-64-v3 or x86-64-v4; repeatable");
+  }
+
+  void Compiles() {
+    Option("--dim", flags_.dims, "NAME=N", "Fix the size of a symbolic dimension; repeatable");
+    Option("--precision", flags_.precision, "fp32", "The precision of the arithmetic");
+  }
+
+  void Server() {
+    Option("--server", flags_.server, "HOST:PORT",
+           "The agent to use (default: $FERRY_SERVER, else this process)");
+  }
+
+  CLI::Option* Device(const char* help) {
+    Server();
+    return Option("--device", flags_.devices, "SEL", help);
+  }
+
+  void Executes() {
+    Option("--threads", flags_.threads, "N", "Threads on the device (default: all its cores)")
+        ->check(AboveZero());
+    Option("--timeout", flags_.timeout, "SECONDS", "The limit on one execution")
+        ->check(AboveZero());
+    Option("--queue-timeout", flags_.queue_timeout, "SECONDS",
+           "The limit on waiting for a busy device")
+        ->check(AboveZero());
+  }
+
+  void Json() { app_.add_flag("--json", flags_.json, "Print JSON"); }
+
+ private:
+  CLI::App& app_;
+  Flags& flags_;
+};
+
+// Parsing sets `chosen` and `flags`.
+void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
+  const auto add = [&](const char* name, Command command, const char* help, const char* examples) {
+    CLI::App& subcommand = *app.add_subcommand(name, help)->group("Commands");
+    subcommand.footer(std::string("Examples:\n") + examples);
+    subcommand.callback([&chosen, command] { chosen = command; });
+    return CommandBuilder(subcommand, flags);
+  };
+
+  auto compile = add("compile", CompileCommand, "Compile a model into a .ferry module",
+                     "  ferry compile resnet50.onnx\n"
+                     "  ferry compile bert.onnx -o bert.ferry --dim batch=1 --target x86-64-v3");
+  compile.Model("An ONNX file or a .fg graph")->expected(1);
+  compile.Option("-o,--output", flags.output, "OUT.ferry", "Default: the model's name, here");
+  compile.Targets();
+  compile.Compiles();
+  compile.Option("--dump", flags.dump, "DIR", "Write the IR after each pass, and each kernel");
+
+  auto run = add("run", RunCommand, "Run a model once on a device",
+                 "  ferry run resnet50.onnx --input photo.npy\n"
+                 "  ferry run bert.ferry --server board:7070 --input tokens.npz --output out.npz");
+  run.Model("An ONNX file, a .fg graph or a .ferry module")->expected(1);
+  run.Inputs();
+  run.Option("-o,--output", flags.output, "OUT.npz", "Save the outputs (default: sum them up)");
+  run.Compiles();
+  run.Device("An id, a kind, an agent or labels (default: cpu)")->expected(1);
+  run.Executes();
+
+  auto bench = add("bench", BenchCommand, "Time models on devices",
+                   "  ferry bench resnet50.onnx --server board:7070 --threads 2\n"
+                   "  ferry bench bert.onnx --dim batch=1 --dim sequence=128 --runs 50 --json");
+  bench.Model("ONNX files, .fg graphs or .ferry modules");
+  bench.Inputs();
+  bench.Option("--runs", flags.runs, "N", "Take N samples (default: until the median is sure)")
+      ->check(AboveZero());
+  bench.Compiles();
+  bench.Device("An id, a kind, an agent, labels or all (default: cpu); repeatable");
+  bench.Executes();
+  bench.Json();
+
+  auto inspect = add("inspect", InspectCommand, "Show a module's signature, build and kernels",
+                     "  ferry inspect resnet50.ferry\n"
+                     "  ferry inspect bert.onnx --dim batch=1 --json");
+  inspect.Model("A .ferry module, or a model to compile first")->expected(1);
+  inspect.Targets();
+  inspect.Compiles();
+  inspect.Json();
+
+  auto devices = add("devices", DevicesCommand, "List the devices of a server, or of this machine",
+                     "  ferry devices --server board:7070");
+  devices.Server();
+  devices.Json();
+}
+
+int ExitStatus(const absl::Status& status) {
+  if (status.ok()) return 0;
+  const bool bad_input =
+      absl::IsInvalidArgument(status) || absl::IsNotFound(status) || absl::IsUnimplemented(status);
+  return bad_input ? kBadUsage : kWorkFailed;
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Compiles tensor graphs to native code, and runs and times them on devices.",
+               "ferry");
+  app.set_version_flag("--version", "ferry " + Version());
+  app.require_subcommand(0, 1);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.footer(
+      "Examples:\n"
+      "  ferry-agent --listen 127.0.0.1:7070 &\n"
+      "  ferry run   resnet50.onnx --server 127.0.0.1:7070 --input photo.npy --output out.npz\n"
+      "  ferry bench resnet50.onnx --server 127.0.0.1:7070\n\n"
+      "Exit status: 0 done; 1 the work failed; 2 bad usage or input.");
+  Flags flags = {.server = DefaultServer()};
+  Command command = nullptr;
+  AddCommands(app, flags, command);
+
+  Console console;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> named = app.get_subcommands();
+    console.Failure(absl::InvalidArgumentError(
+        absl::StrFormat("%s; see `ferry %s--help`", error.what(),
+                        named.empty() ? "" : named[0]->get_name() + " ")));
+    return kBadUsage;
+  }
+  if (command == nullptr) {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadUsage;
+  }
+
+  CatchInterrupts();
+  const absl::Status status = Catch([&] { command(flags, console); });
+  if (!status.ok()) console.Failure(status);
+  ExitIfInterrupted();
+  return ExitStatus(status);
+}
+
+}  // namespace
+}  // namespace ferry::cli
+
+int main(int argc, char** argv) { return ferry::cli::Main(argc, argv); }

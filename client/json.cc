@@ -1,0 +1,112 @@
+#include "client/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "client/manifest_summary.h"
+#include "common/size.h"
+
+namespace ferry {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+template <typename Range, typename Convert = std::identity>
+Json Array(const Range& range, Convert convert = {}) {
+  Json array = Json::array();
+  for (const auto& element : range) array.push_back(convert(element));
+  return array;
+}
+
+// A number, or else the symbol or the expression.
+Json SizeJson(const Size& size) {
+  return size.constant() ? Json(*size.constant()) : Json(size.symbol().value_or(ToString(size)));
+}
+
+Json DeviceJson(const proto::DeviceInfo& device) {
+  const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
+  return {{"id", device.id()},         {"kind", device.kind()}, {"name", device.name()},
+          {"target", device.target()}, {"labels", labels},      {"busy", device.busy()}};
+}
+
+Json ReportJson(const BenchReport& report) {
+  const bool ok = report.error.ok();
+  const auto measured = [&](const Json& value) { return ok ? value : Json(); };
+  return {
+      {"model", report.model},
+      {"device", report.device},
+      {"target", report.target},
+      {"threads", measured(report.threads)},
+      {"precision", report.precision},
+      {"shapes", report.shapes},
+      {"error", ok ? Json() : Json(std::string(report.error.message()))},
+      {"samples_ms", report.samples_ms},
+      {"end_to_end_ms", measured(report.end_to_end_ms)},
+      {"median_ms", measured(report.median_ms)},
+      {"ci95_ms", measured(Json::array({report.ci95_ms.low, report.ci95_ms.high}))},
+      {"min_ms", measured(report.min_ms)},
+      {"p90_ms", measured(report.p90_ms)},
+      {"p99_ms", measured(report.p99_ms)},
+      {"load_ms", measured(report.load_ms)},
+      {"first_run_ms", measured(report.first_run_ms)},
+      {"peak_memory_bytes", measured(report.peak_memory_bytes)},
+      {"uploaded_bytes", measured(report.uploaded_bytes)},
+      {"warnings", report.warnings},
+  };
+}
+
+Json SignatureJson(const proto::TensorSignature& tensor) {
+  const auto size_json = [](const std::string& text) { return SizeJson(ParseSize(text)); };
+  return {{"name", tensor.name()},
+          {"type", tensor.dtype()},
+          {"shape", Array(tensor.shape(), size_json)}};
+}
+
+Json VariantJson(const proto::Manifest& manifest, const proto::Variant& variant) {
+  const auto kernel_json = [](const KernelSummary& kernel) -> Json {
+    return {{"name", kernel.name},
+            {"nodes", kernel.nodes},
+            {"flops", SizeJson(kernel.flops)},
+            {"bytes", SizeJson(kernel.bytes)}};
+  };
+  const proto::Requirements& needs = variant.requirements();
+  return {
+      {"target", variant.target()},
+      {"requires",
+       {{"kind", needs.kind()},
+        {"architecture", needs.architecture()},
+        {"features", Array(needs.features())}}},
+      {"code_bytes", CodeBytes(manifest, variant)},
+      {"weight_bytes", WeightBytes(manifest, variant)},
+      {"kernels", Array(KernelsOf(variant), kernel_json)},
+  };
+}
+
+}  // namespace
+
+std::string DevicesJson(const std::vector<proto::DeviceInfo>& devices) {
+  return Dump({{"devices", Array(devices, DeviceJson)}});
+}
+
+std::string BenchJson(const std::vector<BenchReport>& reports) {
+  return Dump({{"results", Array(reports, ReportJson)}});
+}
+
+std::string ManifestJson(const proto::Manifest& manifest) {
+  const proto::BuildInfo& build = manifest.build();
+  const auto variant_json = [&](const proto::Variant& each) { return VariantJson(manifest, each); };
+  return Dump({
+      {"inputs", Array(manifest.inputs(), SignatureJson)},
+      {"outputs", Array(manifest.outputs(), SignatureJson)},
+      {"build",
+       {{"compiler_version", build.compiler_version()},
+        {"options", Array(build.options())},
+        {"source_hash", build.source_hash()}}},
+      {"targets", Array(manifest.variants(), variant_json)},
+  });
+}
+
+}  // namespace ferry

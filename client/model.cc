@@ -1,0 +1,70 @@
+#include "client/model.h"
+
+#include <utility>
+
+#include "client/about.h"
+#include "common/file.h"
+#include "common/module_file.h"
+#include "common/status.h"
+#include "device_agents/runtime/signature.h"
+
+namespace ferry {
+namespace {
+
+std::vector<Port> PortsOf(const std::vector<TensorSpec>& specs) {
+  std::vector<Port> ports;
+  for (const auto& [name, dtype, shape] : specs) ports.push_back({name, dtype, shape});
+  return ports;
+}
+
+absl::StatusOr<Model> Read(ModelSource source) {
+  if (LooksLikeModule(source.contents)) {
+    FERRY_ASSIGN_OR_RETURN(Module module, ParseModule(source.contents));
+    FERRY_RETURN_IF_ERROR(VerifyBlobs(module));
+    return ModelOf(std::move(module));
+  }
+  FERRY_ASSIGN_OR_RETURN(ModelInterface interface, ReadInterface(source));
+  return Model{std::move(source), std::move(interface)};
+}
+
+}  // namespace
+
+absl::StatusOr<Model> OpenModel(const std::filesystem::path& path) {
+  FERRY_ASSIGN_OR_RETURN(Bytes contents, MapFile(path));
+  // Absolute, so that external data is still found after a change of the working directory.
+  std::error_code error;
+  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  return About(path, Read({std::move(contents), error ? path : absolute}));
+}
+
+absl::StatusOr<Model> ParseModel(std::string_view contents) {
+  FERRY_ASSIGN_OR_RETURN(Bytes copy, Catch([&] { return Bytes::CopyOf(contents); }));
+  return Read({.contents = std::move(copy)});
+}
+
+absl::StatusOr<Model> ModelOf(Module module) {
+  FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::Parse(module.manifest));
+  return Model{std::move(module),
+               {.inputs = PortsOf(signature.inputs()), .outputs = PortsOf(signature.outputs())}};
+}
+
+absl::Status CheckPrecision(const std::string& precision) {
+  if (precision == "fp32") return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrFormat("precision \"%s\" is not supported; this version has only fp32", precision));
+}
+
+absl::StatusOr<Module> CompileModel(const Model& model, const std::vector<std::string>& targets,
+                                    CompileOptions options) {
+  const auto* source = std::get_if<ModelSource>(&model.contents);
+  if (source == nullptr) {
+    return absl::InvalidArgumentError(
+        "the model is a module, which is compiled already; give the ONNX or .fg file");
+  }
+  for (const std::string& name : targets.empty() ? std::vector<std::string>{"host"} : targets) {
+    FERRY_ASSIGN_OR_RETURN(options.targets.emplace_back(), ParseTarget(name));
+  }
+  return Compile(*source, options);
+}
+
+}  // namespace ferry

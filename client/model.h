@@ -1,0 +1,38 @@
+// A model as a user hands it over: ONNX, a graph in text form, or a compiled module.
+
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/module.h"
+#include "compiler/compile.h"
+
+namespace ferry {
+
+using Port = ModelInterface::Port;
+
+// Copies share the model's bytes.
+struct Model {
+  std::variant<ModelSource, Module> contents;
+  ModelInterface interface;
+};
+
+// Each tells the kind of model by content, and refuses one that is damaged or unsupported.
+absl::StatusOr<Model> OpenModel(const std::filesystem::path& path);
+absl::StatusOr<Model> ParseModel(std::string_view contents);  // Takes a copy.
+
+absl::StatusOr<Model> ModelOf(Module module);
+
+// Refuses every precision that the compiler does not have.
+absl::Status CheckPrecision(const std::string& precision);
+
+// Compiles ahead of time for the named targets, or for "host" if there are none. It uses no cache.
+absl::StatusOr<Module> CompileModel(const Model& model, const std::vector<std::string>& targets,
+                                    CompileOptions options);
+
+}  // namespace ferry

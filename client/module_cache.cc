@@ -1,0 +1,111 @@
+#include "client/module_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/build_id.h"
+#include "client/environment.h"
+#include "client/feeds.h"
+#include "common/file.h"
+#include "common/hash.h"
+#include "common/module_file.h"
+#include "common/status.h"
+
+namespace ferry {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kExtension = ".ferry";
+
+absl::StatusOr<Module> ReadEntry(const fs::path& path) {
+  FERRY_ASSIGN_OR_RETURN(Bytes contents, MapFile(path));
+  FERRY_ASSIGN_OR_RETURN(Module module, ParseModule(std::move(contents)));
+  FERRY_RETURN_IF_ERROR(VerifyBlobs(module));
+  return module;
+}
+
+}  // namespace
+
+fs::path ModuleCache::DefaultFolder() {
+  if (const fs::path root = Environment("FERRY_CACHE_DIR"); !root.empty()) {
+    return root / "modules";
+  }
+  if (const fs::path root = Environment("XDG_CACHE_HOME"); root.is_absolute()) {
+    return root / "ferry/modules";
+  }
+  const fs::path home = Environment("HOME");
+  return home.empty() ? home : home / ".cache/ferry/modules";
+}
+
+ModuleCache::ModuleCache(fs::path folder, uint64_t capacity_bytes)
+    : folder_(std::move(folder)), capacity_bytes_(capacity_bytes) {}
+
+std::optional<std::string> ModuleCache::Key(const ModelSource& source,
+                                            const std::vector<fs::path>& external_files,
+                                            const CompileOptions& options,
+                                            proto::DeviceInfo device) {
+  const std::optional<std::string> compiler = CompilerBuildId();
+  if (!compiler) return std::nullopt;
+  // The target follows from the rest of the description, so like devices share their modules.
+  device.clear_id();
+  device.clear_labels();
+  device.clear_busy();
+
+  std::string hashes = Sha256(*compiler) + Sha256(device.SerializeAsString()) +
+                       Fingerprint(options.dims, options.fixed_inputs) +
+                       Sha256(source.contents.view());
+  for (const fs::path& path : external_files) {
+    const absl::StatusOr<Bytes> contents = MapFile(path);
+    if (!contents.ok()) return std::nullopt;
+    hashes += Sha256(contents->view());
+  }
+  return Sha256(hashes);
+}
+
+std::optional<Module> ModuleCache::Find(const std::string& key) const {
+  if (folder_.empty()) return std::nullopt;
+  absl::StatusOr<Module> module = ReadEntry(PathOf(key));
+  if (!module.ok()) return std::nullopt;
+  std::error_code ignored;
+  fs::last_write_time(PathOf(key), fs::file_time_type::clock::now(), ignored);
+  return *std::move(module);
+}
+
+void ModuleCache::Store(const std::string& key, const Module& module) const {
+  uint64_t bytes = module.manifest.ByteSizeLong();
+  for (const Bytes& blob : module.blobs) bytes += blob.size();
+  bytes = std::max(bytes, kLeastCharge);
+  if (folder_.empty() || bytes > capacity_bytes_) return;
+
+  std::error_code error;
+  // The entries are code that will be run, so nobody else may write them.
+  if (fs::create_directories(folder_, error)) {
+    fs::permissions(folder_, fs::perms::owner_all, error);
+  }
+  Trim(capacity_bytes_ - bytes);
+  SaveModule(module, PathOf(key)).IgnoreError();
+}
+
+fs::path ModuleCache::PathOf(const std::string& key) const { return folder_ / (key + kExtension); }
+
+void ModuleCache::Trim(uint64_t bytes) const {
+  std::vector<std::pair<fs::file_time_type, fs::path>> entries;
+  std::error_code error;
+  std::error_code ignored;
+  for (fs::directory_iterator entry(folder_, error), end; entry != end; entry.increment(error)) {
+    if (entry->path().extension() != kExtension) continue;
+    entries.emplace_back(entry->last_write_time(ignored), entry->path());
+  }
+  std::ranges::sort(entries, std::greater());
+
+  uint64_t total = 0;
+  for (const auto& [time, path] : entries) {
+    const uint64_t size = fs::file_size(path, error);
+    if (error) continue;  // Another process has removed it.
+    total += std::max(size, kLeastCharge);
+    if (total > bytes) fs::remove(path, ignored);
+  }
+}
+
+}  // namespace ferry

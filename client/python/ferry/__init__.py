@@ -1,0 +1,14 @@
+"""TensorFerry: compiles a model to native code, and runs it here or on a remote device.
+
+>>> session = ferry.Session("resnet50.onnx", server="board:7070")
+>>> (scores,) = session.run(None, {"input": photo})
+>>> session.bench({"input": photo}).median_ms
+"""
+
+from ferry import _native
+from ferry._error import Error
+from ferry._module import Module, compile
+from ferry._session import BenchResult, Session, TensorInfo
+
+__all__ = ["BenchResult", "Error", "Module", "Session", "TensorInfo", "compile"]
+__version__ = _native.version

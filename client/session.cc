@@ -1,0 +1,216 @@
+#include "client/session.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "absl/strings/str_join.h"
+#include "client/module_cache.h"
+#include "common/status.h"
+
+namespace ferry {
+namespace {
+
+// Whole calls are timed after the samples: this many, or as many as start within the time.
+constexpr size_t kEndToEndRuns = 21;
+constexpr std::chrono::milliseconds kEndToEndTime(1000);
+
+void CheckDims(const std::vector<Port>& inputs, const SymbolValues& dims) {
+  const std::set<std::string> symbols = SymbolsOf(inputs);
+  for (const auto& [name, size] : dims) {
+    if (!symbols.contains(name)) {
+      Fail("the model has no dimension \"%s\"; its inputs are: %s", name, Describe(inputs));
+    }
+    if (size < 0) Fail("dimension \"%s\" cannot have the negative size %d", name, size);
+  }
+}
+
+void Substitute(std::vector<Port>& ports, const SymbolValues& dims) {
+  for (Port& port : ports) {
+    for (Size& size : port.shape) size = size.Substitute(dims);
+  }
+}
+
+// The median time of a whole call, as its caller sees it.
+double EndToEndMilliseconds(Executable& executable, std::span<const Tensor> arguments,
+                            const CallOptions& options, size_t most_runs) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point deadline = Clock::now() + kEndToEndTime;
+  std::vector<double> times;
+  do {
+    const Clock::time_point start = Clock::now();
+    const RunResult result = OrThrow(executable.Run(arguments, options));
+    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  } while (times.size() < most_runs && Clock::now() < deadline);
+  return Median(times);
+}
+
+std::vector<std::string> Warnings(const std::vector<std::string>& made_up,
+                                  const BenchReport& report, const BenchOptions& options) {
+  std::vector<std::string> warnings;
+  if (!made_up.empty()) {
+    warnings.push_back(absl::StrFormat("made up seeded values for input%s \"%s\"",
+                                       made_up.size() == 1 ? "" : "s",
+                                       absl::StrJoin(made_up, "\", \"")));
+  }
+  const double doubt =
+      std::max(report.median_ms - report.ci95_ms.low, report.ci95_ms.high - report.median_ms);
+  if (options.runs == 0 && doubt > options.precision * report.median_ms) {
+    warnings.push_back(absl::StrFormat("time ran out with the median known only to within %.1f%%",
+                                       100 * doubt / report.median_ms));
+  }
+  return warnings;
+}
+
+}  // namespace
+
+struct Session::Passkey {};
+
+Session::Session(const Passkey&, std::unique_ptr<Device> device, SessionOptions options)
+    : device_(std::move(device)), options_(std::move(options)) {}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model,
+                                                         std::unique_ptr<Device> device,
+                                                         SessionOptions options) {
+  return Catch([&] {
+    OrThrow(CheckPrecision(options.precision));
+    CheckDims(model.interface.inputs, options.dims);
+    auto session = std::make_unique<Session>(Passkey(), std::move(device), std::move(options));
+    session->Adopt(std::move(model));
+    return session;
+  });
+}
+
+absl::StatusOr<Outputs> Session::Run(const Feeds& feeds) {
+  return Catch([&] {
+    const std::shared_ptr<const Program> program = ProgramFor(feeds);
+    RunResult result = OrThrow(program->executable->Run(program->Arguments(feeds), options_.call));
+    Outputs outputs = {.load = program->executable->load_report(),
+                       .device_time = result.device_time};
+    for (const Port& output : program->interface.outputs) {
+      outputs.tensors.emplace_back(output.name, result.outputs.at(outputs.tensors.size()));
+    }
+    return outputs;
+  });
+}
+
+absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& options) {
+  return Catch([&] {
+    const std::vector<std::string> made_up = MakeUpInputs(inputs(), feeds);
+    const std::shared_ptr<const Program> program = ProgramFor(feeds);
+    Executable& executable = *program->executable;
+    const std::vector<Tensor> arguments = program->Arguments(feeds);
+    const BenchResult result = OrThrow(executable.Bench(arguments, options, options_.call));
+
+    const LoadReport& load = executable.load_report();
+    BenchReport report = {
+        .device = device().id(),
+        .target = load.target,
+        .precision = options_.precision,
+        .threads = load.threads,
+        .samples_ms = result.samples_ms,
+        .median_ms = Median(result.samples_ms),
+        .ci95_ms = MedianInterval95(result.samples_ms),
+        .min_ms = Percentile(result.samples_ms, 0),
+        .p90_ms = Percentile(result.samples_ms, 90),
+        .p99_ms = Percentile(result.samples_ms, 99),
+        .end_to_end_ms = EndToEndMilliseconds(executable, arguments, options_.call,
+                                              std::min(kEndToEndRuns, result.samples_ms.size())),
+        .load_ms = absl::ToDoubleMilliseconds(load.load_time),
+        .first_run_ms = absl::ToDoubleMilliseconds(result.first_run),
+        .peak_memory_bytes = result.peak_memory_bytes,
+        .uploaded_bytes = load.uploaded_bytes,
+    };
+    for (const auto& [name, tensor] : feeds) report.shapes[name] = tensor.dims();
+    report.warnings = Warnings(made_up, report, options);
+    return report;
+  });
+}
+
+std::vector<Tensor> Session::Program::Arguments(const Feeds& feeds) const {
+  std::vector<Tensor> arguments;
+  for (const Port& input : interface.inputs) arguments.push_back(feeds.at(input.name));
+  return arguments;
+}
+
+void Session::Adopt(Model model) {
+  interface_ = std::move(model.interface);
+  const ModelSource* source = std::get_if<ModelSource>(&model.contents);
+  if (source == nullptr) {
+    programs_.push_back(Load(std::get<Module>(model.contents), ""));
+  } else if (options_.exact_shapes) {
+    source_ = *source;
+  } else if (std::ranges::any_of(inputs(), &Port::needs_value)) {
+    // A copy, since the file may be rewritten long before the last compile.
+    source_ = {Bytes::CopyOf(source->contents.view()), source->path};
+  } else {
+    programs_.push_back(Load(Compiled(*source, {.dims = options_.dims}), ""));
+  }
+  if (!source_) interface_.outputs = programs_.front()->interface.outputs;
+  Substitute(interface_.inputs, options_.dims);
+  Substitute(interface_.outputs, options_.dims);
+}
+
+std::shared_ptr<const Session::Program> Session::ProgramFor(const Feeds& feeds) {
+  SymbolValues sizes = CheckFeeds(inputs(), feeds);
+  RequireAllInputs(inputs(), feeds);
+  if (!source_) return programs_.front();
+
+  CompileOptions options = {.dims = options_.dims};
+  if (options_.exact_shapes) options.dims.merge(sizes);
+  for (const Port& input : inputs()) {
+    if (!input.needs_value) continue;
+    // A copy, since the module may keep it as a constant.
+    const Tensor& value = feeds.at(input.name);
+    options.fixed_inputs[input.name] = {value.dtype(), value.dims(),
+                                        Bytes::CopyOf(value.bytes().view())};
+  }
+  const std::string key = Fingerprint(options.dims, options.fixed_inputs);
+
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(programs_, key, &Program::key);
+  if (found != programs_.end()) {
+    programs_.splice(programs_.begin(), programs_, found);
+  } else {
+    programs_.push_front(Load(Compiled(*source_, std::move(options)), key));
+    if (programs_.size() > kMaxPrograms) programs_.pop_back();
+  }
+  return programs_.front();
+}
+
+Module Session::Compiled(const ModelSource& source, CompileOptions options) const {
+  const ModuleCache cache(ModuleCache::DefaultFolder());
+  const auto current_key = [&] {
+    return ModuleCache::Key(source, interface_.external_files, options, device());
+  };
+  const std::optional<std::string> key = current_key();
+  if (std::optional<Module> module = key ? cache.Find(*key) : std::nullopt) return *module;
+
+  options.targets = {OrThrow(TargetFor(device()))};
+  options.on_progress = [&](const std::string& stage, int done, int total) {
+    StopIfCancelled();
+    if (options_.on_compile) options_.on_compile(stage, done, total);
+  };
+  Module module = OrThrow(Compile(source, options));
+  // If a file changed meanwhile, there is no telling which contents the compiler saw.
+  if (key && key == current_key()) cache.Store(*key, module);
+  return module;
+}
+
+std::shared_ptr<const Session::Program> Session::Load(Module module, std::string key) {
+  LoadOptions options = options_.load;
+  options.on_upload = [&](int64_t sent_bytes, int64_t total_bytes) {
+    StopIfCancelled();
+    if (options_.load.on_upload) options_.load.on_upload(sent_bytes, total_bytes);
+  };
+  std::unique_ptr<Executable> executable = OrThrow(device_->Load(module, options));
+  return std::make_shared<Program>(Program{
+      std::move(key), OrThrow(ModelOf(std::move(module))).interface, std::move(executable)});
+}
+
+void Session::StopIfCancelled() const {
+  if (options_.call.cancelled && options_.call.cancelled()) {
+    throw Error(absl::StatusCode::kCancelled, "cancelled");
+  }
+}
+
+}  // namespace ferry

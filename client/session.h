@@ -1,0 +1,94 @@
+// A model on a device, ready to run: what `ferry run`, `ferry bench` and Python's Session share.
+
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/bench_report.h"
+#include "client/feeds.h"
+#include "client/model.h"
+#include "device_agents/runtime/device.h"
+
+namespace ferry {
+
+struct SessionOptions {
+  // Sizes for the model's symbolic dimensions. Inputs must agree with them.
+  SymbolValues dims;
+  std::string precision = "fp32";
+  // Compiles for the very shapes of each call's inputs: better code, where they seldom change.
+  bool exact_shapes = false;
+  LoadOptions load;
+  // Its `cancelled` also stops compiling and uploading.
+  CallOptions call;
+  decltype(CompileOptions::on_progress) on_compile;
+};
+
+struct Outputs {
+  // In the model's order.
+  std::vector<std::pair<std::string, Tensor>> tensors;
+  // How the module that ran was loaded.
+  LoadReport load;
+  absl::Duration device_time;
+};
+
+// Safe to use from several threads.
+class Session {
+ public:
+  // The most modules that a session keeps loaded, when it compiles for values or exact shapes.
+  static constexpr size_t kMaxPrograms = 8;
+
+  // Compiles for exactly `device`, through the host's cache, and loads the result. If that takes
+  // the values or shapes of inputs, it is left to the calls that bring them.
+  static absl::StatusOr<std::unique_ptr<Session>> Create(Model model,
+                                                         std::unique_ptr<Device> device,
+                                                         SessionOptions options);
+
+  const std::vector<Port>& inputs() const { return interface_.inputs; }
+  const std::vector<Port>& outputs() const { return interface_.outputs; }
+  const proto::DeviceInfo& device() const { return device_->info(); }
+
+  // Neither keeps a reference to the feeds.
+  absl::StatusOr<Outputs> Run(const Feeds& feeds);
+  // Makes up the inputs that are absent, with a warning. The caller names the report's model.
+  absl::StatusOr<BenchReport> Bench(Feeds feeds, const BenchOptions& options);
+
+  // For Create(), which alone can finish the object.
+  struct Passkey;
+  Session(const Passkey&, std::unique_ptr<Device> device, SessionOptions options);
+
+ private:
+  // A loaded module.
+  struct Program {
+    std::string key;
+    ModelInterface interface;
+    std::unique_ptr<Executable> executable;
+
+    std::vector<Tensor> Arguments(const Feeds& feeds) const;
+  };
+
+  // These throw Error.
+  void Adopt(Model model);
+  std::shared_ptr<const Program> ProgramFor(const Feeds& feeds);
+  Module Compiled(const ModelSource& source, CompileOptions options) const;
+  std::shared_ptr<const Program> Load(Module module, std::string key);
+  void StopIfCancelled() const;
+
+  std::unique_ptr<Device> device_;
+  SessionOptions options_;
+  ModelInterface interface_;
+  // Kept only while calls may have to compile. Otherwise there is exactly one program.
+  std::optional<ModelSource> source_;
+
+  std::mutex mutex_;
+  std::list<std::shared_ptr<const Program>> programs_;  // The latest used first.
+};
+
+}  // namespace ferry
