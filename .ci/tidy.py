@@ -1,0 +1,81 @@
+"""Runs clang-tidy on the C++ files of build/compile_commands.json, or on those named.
+
+A pass is remembered, by a hash of all that decides it: the preprocessed source with its comments,
+the flags, the checks and clang-tidy's version. So only what a change can affect is read again.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+TIDY = "clang-tidy-19"
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorferry-tidy"
+
+Entry = dict[str, str]
+
+
+def output_of(command: list[str]) -> bytes:
+    return subprocess.run(command, cwd=BUILD, stdout=subprocess.PIPE, check=True).stdout
+
+
+def fingerprint(entry: Entry) -> str:
+    compiler = shlex.split(entry["command"])
+    at = compiler.index("-o")
+    del compiler[at : at + 2]
+    parts = [
+        output_of([TIDY, "--version"]),
+        output_of([TIDY, "-p", str(BUILD), "--dump-config", entry["file"]]),
+        entry["command"].encode(),
+        output_of([*compiler, "-E", "-C", "-P", "-dD", "-dI", "-w"]),
+    ]
+    # Without the checkout's own path, clones share their results.
+    return hashlib.sha256(b"\0".join(parts).replace(bytes(ROOT), b"")).hexdigest()
+
+
+def passes(entry: Entry) -> bool:
+    record = PASSES / fingerprint(entry)
+    if record.exists():
+        return True
+    result = subprocess.run(
+        [TIDY, "-p", str(BUILD), "--quiet", entry["file"]], capture_output=True, text=True
+    )
+    name = Path(entry["file"]).relative_to(ROOT)
+    if result.returncode != 0:
+        print(f"{name}: FAILED\n{result.stdout}{result.stderr}", flush=True)
+        return False
+    print(f"{name}: ok", flush=True)
+    record.touch()
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="*", type=Path, default=[ROOT], help="files or folders")
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+
+    def wanted(file: Path) -> bool:
+        named = any(file.is_relative_to(path.resolve()) for path in arguments.paths)
+        return named and not file.is_relative_to(BUILD)
+
+    database: list[Entry] = json.loads((BUILD / "compile_commands.json").read_text())
+    entries = [entry for entry in database if wanted(Path(entry["file"]))]
+    # nanobind compiles its own sources, from the Python environment.
+    entries = [entry for entry in entries if entry["file"].endswith(".cc")]
+    PASSES.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        passed = sum(pool.map(passes, entries))
+    print(f"clang-tidy: {passed} of {len(entries)} files pass")
+    return 0 if entries and passed == len(entries) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+# The everyday commands. Each installs what is missing, then builds in build/.
+#
+#   make demo     ship a trained model to an agent on loopback, and show what comes back
+#   make test     run the C++ tests, then the Python tests
+#   make bench    time TensorFerry beside ONNX Runtime (options in ARGS); installs PyTorch
+#   make lint     check the format, lints and types of all the code
+#   make format   format all the code
+#   make clean    remove build/
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+BUILD_PACKAGES := \
+  ca-certificates ccache cmake g++ mold ninja-build pkg-config python3-dev python3-venv \
+  libabsl-dev libcli11-dev libgmock-dev libgrpc++-dev libgtest-dev liblld-19-dev libonnx-dev \
+  libprotobuf-dev libssl-dev libzip-dev libzstd-dev llvm-19-dev nlohmann-json3-dev \
+  protobuf-compiler protobuf-compiler-grpc zlib1g-dev
+LINT_PACKAGES := clang-format-19 clang-tidy-19
+
+VENV := $(CURDIR)/.venv
+# Puts the programs and the Python package of build/ ahead of any installed ones.
+IN_BUILD := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python"
+CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h'))
+
+.PHONY: all demo test bench lint format clean configure build-packages lint-packages
+
+all: configure
+	cmake --build build -j $(JOBS)
+
+demo: configure
+	cmake --build build -j $(JOBS) --target ferry ferry-agent ferry_python
+	@$(IN_BUILD) "$(VENV)/bin/python" examples/digits/demo.py
+
+test: all
+	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
+	$(IN_BUILD) "$(VENV)/bin/python" -m pytest tests
+
+bench: all .venv/benchmarks.installed
+	$(IN_BUILD) "$(VENV)/bin/python" -m benchmarks.cpu $(ARGS)
+
+# clang-tidy reads generated headers, so it needs a build.
+lint: all lint-packages
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	.venv/bin/python .ci/tidy.py --jobs $(JOBS)
+
+format: lint-packages .venv/development.installed
+	@clang-format-19 -i $(CXX_FILES)
+	.venv/bin/ruff check --select I --fix
+	.venv/bin/ruff format
+
+clean:
+	rm -rf build
+
+configure: build-packages .venv/development.installed
+	cmake -S . -B build -G Ninja --log-level=WARNING -DPython_EXECUTABLE="$(VENV)/bin/python" \
+	  -DCMAKE_REQUIRE_FIND_PACKAGE_nanobind=ON
+
+build-packages:
+	@sh cmake/install_packages.sh $(BUILD_PACKAGES)
+
+lint-packages: build-packages
+	@sh cmake/install_packages.sh $(LINT_PACKAGES)
+
+.venv/development.installed: requirements-dev.txt | build-packages
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+.venv/benchmarks.installed: benchmarks/requirements.txt .venv/development.installed
+	.venv/bin/python -m pip install --disable-pip-version-check -r $< -r requirements-dev.txt
+	@touch $@
