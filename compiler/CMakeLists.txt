@@ -28,3 +28,5 @@ ferry_library(ferry_ir
     ops/window.cc
   PUBLIC ferry_common)
 ferry_hot_sources(loop/cells.cc loop/evaluate.cc)
+
+add_subdirectory(onnx)

@@ -148,6 +148,7 @@ OpDef LayerNorm() {
 std::vector<OpDef> ReductionOps() {
   return {
       Reduction("reduce_sum", "The sum over some axes.", Takes::kNumbers, Opcode::kAdd),
+      Reduction("reduce_prod", "The product over some axes.", Takes::kNumbers, Opcode::kMul),
       Reduction("reduce_max", "The largest over some axes.", Takes::kAny, Opcode::kMax),
       Reduction("reduce_min", "The smallest over some axes.", Takes::kAny, Opcode::kMin),
       ReduceMean(),

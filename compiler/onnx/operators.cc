@@ -1,0 +1,61 @@
+#include "compiler/onnx/operators.h"
+
+#include <map>
+#include <ranges>
+
+#include "absl/strings/str_split.h"
+
+namespace ferry::onnx_import {
+namespace {
+
+using Table = std::map<std::string_view, std::vector<Operator>>;
+
+std::vector<Parameter> ParseParameters(std::string_view names) {
+  const std::vector<std::string> words = absl::StrSplit(std::string(names), ' ', absl::SkipEmpty());
+  std::vector<Parameter> parameters;
+  for (const std::string& word : words) {
+    const size_t begin = word.find_first_not_of("$^@");
+    parameters.push_back({.name = word.substr(begin, word.find_last_not_of("?*") + 1 - begin),
+                          .optional = word.ends_with('?'),
+                          .variadic = word.ends_with('*'),
+                          .needs_value = word.starts_with('$'),
+                          .type_only = word.starts_with('^'),
+                          .is_element_type = word.starts_with('@')});
+  }
+  return parameters;
+}
+
+Table MakeTable() {
+  Table table;
+  for (const auto family :
+       {ConstantOperators, ContractionOperators, ElementwiseOperators, IndexingOperators,
+        NormalizationOperators, ReductionOperators, ShapeOperators, WindowOperators}) {
+    for (const OperatorRow& row : family()) {
+      table[row.op].push_back({row, ParseParameters(row.inputs), ParseParameters(row.attributes)});
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+const Parameter* Operator::InputAt(size_t position) const {
+  if (position < inputs.size()) return &inputs[position];
+  return !inputs.empty() && inputs.back().variadic ? &inputs.back() : nullptr;
+}
+
+const std::vector<Operator>& FormsOf(std::string_view op) {
+  static const Table kTable = MakeTable();
+  static const std::vector<Operator> kNone;
+  const auto found = kTable.find(op);
+  return found == kTable.end() ? kNone : found->second;
+}
+
+const Operator* FindOperator(std::string_view op, int64_t opset) {
+  for (const Operator& form : std::views::reverse(FormsOf(op))) {
+    if (form.row.since <= opset) return &form;
+  }
+  return nullptr;
+}
+
+}  // namespace ferry::onnx_import

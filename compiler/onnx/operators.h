@@ -1,0 +1,79 @@
+// The table of supported ONNX operators. Each family's file holds its rows and their functions.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "compiler/graph/graph.h"
+
+namespace ferry::onnx_import {
+
+class NodeReader;
+
+inline constexpr int kOldestOpset = 7;
+inline constexpr int kNewestOpset = 27;
+
+// What a node's outputs become. Those that the model does not ask for may be left out.
+struct Results : Values {
+  Results(Value value) : Values{value} {}                // NOLINT(google-explicit-constructor)
+  Results(Values values) : Values(std::move(values)) {}  // NOLINT(google-explicit-constructor)
+};
+
+using ImportFunction = std::function<Results(NodeReader&)>;
+
+// One form of an operator, which holds from opset `since` until the operator's next row.
+//
+// `inputs` and `attributes` are names with spaces between. An input may be marked:
+//   name?  optional      $name  its value must be known when compiling
+//   name*  one or more   ^name  only its type and shape are read
+// An attribute marked @name holds an element type.
+struct OperatorRow {
+  static constexpr int kAnyCount = std::numeric_limits<int>::max();
+
+  std::string_view op;
+  int since;
+  std::string_view inputs;
+  std::string_view attributes;
+  ImportFunction import;
+  int max_outputs = 1;
+};
+
+using OperatorRows = std::vector<OperatorRow>;
+
+OperatorRows ConstantOperators();
+OperatorRows ContractionOperators();
+OperatorRows ElementwiseOperators();
+OperatorRows IndexingOperators();
+OperatorRows NormalizationOperators();
+OperatorRows ReductionOperators();
+OperatorRows ShapeOperators();
+OperatorRows WindowOperators();
+
+// An input or attribute of a row, with its marks read.
+struct Parameter {
+  std::string name;
+  bool optional, variadic, needs_value, type_only, is_element_type;
+};
+
+// A row, with its names parsed.
+struct Operator {
+  OperatorRow row;
+  std::vector<Parameter> inputs, attributes;
+
+  // The parameter that takes a node's input at this position, or null if none does.
+  const Parameter* InputAt(size_t position) const;
+};
+
+// The forms of one of ONNX's own operators, oldest first. Empty if it is not supported.
+const std::vector<Operator>& FormsOf(std::string_view op);
+
+// The form that holds at this opset, or null.
+const Operator* FindOperator(std::string_view op, int64_t opset);
+
+}  // namespace ferry::onnx_import

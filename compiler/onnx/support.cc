@@ -1,0 +1,112 @@
+#include "compiler/onnx/support.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "common/status.h"
+
+namespace ferry::onnx_import {
+namespace {
+
+using Reasons = std::vector<std::string>;
+
+void CheckElementType(const std::string& what, int64_t element_type, Reasons& reasons) {
+  if (ToDType(element_type)) return;
+  reasons.push_back(absl::StrFormat("%s has element type %s, which is not supported", what,
+                                    ElementTypeName(element_type)));
+}
+
+void CheckPort(const Model& model, const std::string& side, const ModelPort& port,
+               Reasons& reasons) {
+  const std::string what = absl::StrFormat("%s \"%s\"", side, port.name);
+  if (!port.is_tensor) {
+    reasons.push_back(what + " is not a tensor; sequences, maps and optionals are not supported");
+  } else if (const auto found = model.initializers.find(port.name);
+             found != model.initializers.end()) {
+    CheckElementType(what, found->second.element_type(), reasons);
+  } else if (port.element_type != 0 || side == "input") {
+    CheckElementType(what, port.element_type, reasons);
+  }
+}
+
+void CheckAttributes(const ModelNode& node, const Operator& op, Reasons& reasons) {
+  for (const auto& [name, value] : node.attributes) {
+    const std::string what = absl::StrFormat("attribute \"%s\"", name);
+    const auto parameter = std::ranges::find(op.attributes, name, &Parameter::name);
+    if (parameter == op.attributes.end()) {
+      reasons.push_back(what + " is not supported");
+    } else if (const auto* tensor = std::get_if<StoredTensor>(&value)) {
+      CheckElementType(what, tensor->element_type(), reasons);
+    } else if (parameter->is_element_type && std::holds_alternative<int64_t>(value)) {
+      CheckElementType(what, std::get<int64_t>(value), reasons);
+    }
+  }
+}
+
+void CheckInputsAndOutputs(const Model& model, const ModelNode& node, const Operator& op,
+                           Reasons& reasons) {
+  if (!node.inputs.empty() && op.InputAt(node.inputs.size() - 1) == nullptr) {
+    reasons.push_back(absl::StrFormat("it has %d inputs, but takes at most %d", node.inputs.size(),
+                                      op.inputs.size()));
+  }
+  for (const std::string& input : node.inputs) {
+    const auto found = model.initializers.find(input);
+    if (found == model.initializers.end()) continue;
+    CheckElementType(absl::StrFormat("input \"%s\"", input), found->second.element_type(), reasons);
+  }
+  for (size_t i = op.row.max_outputs; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
+    reasons.push_back(absl::StrFormat("output %d, \"%s\", is not supported", i, node.outputs[i]));
+  }
+}
+
+Reasons ReasonsAgainst(const Model& model, const ModelNode& node) {
+  if (!node.domain.empty()) return {"operators of this domain are not supported"};
+  if (!model.opsets.contains("")) return {"the model imports no opset of ONNX's own operators"};
+  if (FormsOf(node.op).empty()) return {"the operator is not supported"};
+  const int64_t opset = model.opsets.at("");
+  const Operator* op = FindOperator(node.op, opset);
+  if (op == nullptr || opset > kNewestOpset) {
+    return {
+        absl::StrFormat("the operator is supported at opsets %d to %d; convert the model with "
+                        "onnx.version_converter",
+                        std::max(FormsOf(node.op).front().row.since, kOldestOpset), kNewestOpset)};
+  }
+  Reasons reasons;
+  CheckAttributes(node, *op, reasons);
+  CheckInputsAndOutputs(model, node, *op, reasons);
+  return reasons;
+}
+
+}  // namespace
+
+void RequireSupported(const Model& model) {
+  std::vector<std::string> refusals;
+  for (const ModelPort& input : model.inputs) CheckPort(model, "input", input, refusals);
+  for (const ModelNode& node : model.nodes) {
+    const Reasons reasons = ReasonsAgainst(model, node);
+    if (!reasons.empty()) refusals.push_back(Refusal(model, node, absl::StrJoin(reasons, "; ")));
+  }
+  for (const ModelPort& output : model.outputs) CheckPort(model, "output", output, refusals);
+  RequireNoRefusals(refusals);
+}
+
+const Operator& OperatorOf(const Model& model, const ModelNode& node) {
+  return *FindOperator(node.op, model.opsets.at(node.domain));
+}
+
+std::string Refusal(const Model& model, const ModelNode& node, const std::string& reason) {
+  const auto opset = model.opsets.find(node.domain);
+  return absl::StrFormat("node \"%s\" (%s, opset %s): %s", node.name,
+                         node.domain.empty() ? node.op : node.domain + "." + node.op,
+                         opset == model.opsets.end() ? "not given" : std::to_string(opset->second),
+                         reason);
+}
+
+void RequireNoRefusals(const std::vector<std::string>& refusals) {
+  if (refusals.empty()) return;
+  Unsupported("the model has %d unsupported %s:\n  %s", refusals.size(),
+              refusals.size() == 1 ? "part" : "parts", absl::StrJoin(refusals, "\n  "));
+}
+
+}  // namespace ferry::onnx_import
