@@ -16,14 +16,10 @@ void CheckElementType(const std::string& what, int64_t element_type, Reasons& re
                                     ElementTypeName(element_type)));
 }
 
-void CheckPort(const Model& model, const std::string& side, const ModelPort& port,
-               Reasons& reasons) {
+void CheckPort(const std::string& side, const ModelPort& port, Reasons& reasons) {
   const std::string what = absl::StrFormat("%s \"%s\"", side, port.name);
   if (!port.is_tensor) {
     reasons.push_back(what + " is not a tensor; sequences, maps and optionals are not supported");
-  } else if (const auto found = model.initializers.find(port.name);
-             found != model.initializers.end()) {
-    CheckElementType(what, found->second.element_type(), reasons);
   } else if (port.element_type != 0 || side == "input") {
     CheckElementType(what, port.element_type, reasons);
   }
@@ -82,12 +78,12 @@ Reasons ReasonsAgainst(const Model& model, const ModelNode& node) {
 
 void RequireSupported(const Model& model) {
   std::vector<std::string> refusals;
-  for (const ModelPort& input : model.inputs) CheckPort(model, "input", input, refusals);
+  for (const ModelPort& input : model.inputs) CheckPort("input", input, refusals);
   for (const ModelNode& node : model.nodes) {
     const Reasons reasons = ReasonsAgainst(model, node);
     if (!reasons.empty()) refusals.push_back(Refusal(model, node, absl::StrJoin(reasons, "; ")));
   }
-  for (const ModelPort& output : model.outputs) CheckPort(model, "output", output, refusals);
+  for (const ModelPort& output : model.outputs) CheckPort("output", output, refusals);
   RequireNoRefusals(refusals);
 }
 
