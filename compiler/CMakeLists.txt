@@ -7,6 +7,9 @@ ferry_library(ferry_ir
     graph/op.cc
     graph/rewrite.cc
     graph/specialize.cc
+    graph/text_parser.cc
+    graph/text_printer.cc
+    graph/text_scanner.cc
     graph/verifier.cc
     loop/builder.cc
     loop/cells.cc

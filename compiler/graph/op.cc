@@ -55,16 +55,12 @@ void CompleteAttrs(Node& node) {
   constexpr std::array kKindNames = {"an integer", "a float", "a string", "a list", "a tensor"};
   const OpDef& op = *node.op;
   for (auto& [name, value] : node.attrs) {
-    const auto def = std::ranges::find(op.attrs, name, &OpDef::AttrDef::name);
-    if (def == op.attrs.end()) {
-      Fail("%s has no attribute \"%s\"; it takes: %s", op.name, name, NamesOf(op.attrs));
-    }
-    if (def->kind == AttrKind::kFloat && value.kind() == AttrKind::kSize) {
+    const AttrKind kind = GetAttrDef(op, name).kind;
+    if (kind == AttrKind::kFloat && value.kind() == AttrKind::kSize) {
       value = static_cast<double>(PlainInt(std::get<Size>(value), name));
     }
-    if (value.kind() != def->kind) {
-      Fail("attribute \"%s\" of %s must be %s", name, op.name,
-           kKindNames[static_cast<int>(def->kind)]);
+    if (value.kind() != kind) {
+      Fail("attribute \"%s\" of %s must be %s", name, op.name, kKindNames[static_cast<int>(kind)]);
     }
   }
   for (const OpDef::AttrDef& def : op.attrs) {
@@ -172,6 +168,11 @@ Op& Op::RequiredAttr(std::string name, AttrKind kind) {
   return *this;
 }
 
+Op& Op::Regions(int count) {
+  def_.regions = count;
+  return *this;
+}
+
 Op& Op::Pattern(Fusion pattern) {
   def_.pattern = pattern;
   if (pattern <= Fusion::kBroadcast)
@@ -204,7 +205,19 @@ Op& Op::Layout(std::function<Attrs(const Call&, const Permutation&)> rule) {
   return *this;
 }
 
+const OpDef::AttrDef& GetAttrDef(const OpDef& op, std::string_view name) {
+  const auto def = std::ranges::find(op.attrs, name, &OpDef::AttrDef::name);
+  if (def == op.attrs.end()) {
+    Fail("%s has no attribute \"%s\"; it takes: %s", op.name, name, NamesOf(op.attrs));
+  }
+  return *def;
+}
+
 void CompleteArguments(Node& node) {
+  if (std::ssize(node.regions) != node.op->regions) {
+    Fail("%s is given %d regions, but takes %d", node.op->name, node.regions.size(),
+         node.op->regions);
+  }
   CompleteInputs(node);
   CompleteAttrs(node);
 }

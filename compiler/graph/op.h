@@ -120,6 +120,7 @@ struct OpDef {
   std::string description;
   std::vector<InputDef> inputs;
   std::vector<AttrDef> attrs;
+  int regions = 0;
   Fusion pattern = Fusion::kOpaque;
   // The types of the results. Throws Error if the arguments do not suit.
   std::function<std::vector<TensorType>(const Call&)> type;
@@ -143,6 +144,7 @@ class Op {
   Op& VariadicInput(std::string name);
   Op& Attr(std::string name, ferry::Attr default_value);
   Op& RequiredAttr(std::string name, AttrKind kind);
+  Op& Regions(int count);
   // The elementwise and broadcast patterns follow any layout.
   Op& Pattern(Fusion pattern);
   Op& Costly();
@@ -157,7 +159,10 @@ class Op {
   OpDef def_;
 };
 
-// Tests a node's inputs and attributes against its operator's lists, and fills in the defaults.
+// Throws Error if the operator has no such attribute.
+const OpDef::AttrDef& GetAttrDef(const OpDef& op, std::string_view name);
+
+// Tests a node's inputs, attributes and regions against its operator, and fills in the defaults.
 void CompleteArguments(Node& node);
 
 }  // namespace ferry

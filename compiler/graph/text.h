@@ -9,6 +9,8 @@
 
 namespace ferry {
 
+inline constexpr int kGraphTextVersion = 1;
+
 struct PrintOptions {
   // Leaves out the contents of constants with more elements than this; -1 keeps all. Text with
   // any left out is for reading, and does not parse.

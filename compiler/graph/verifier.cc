@@ -12,16 +12,6 @@ namespace {
 
 using Symbols = std::set<std::string>;
 
-void RequireDefined(const Shape& sizes, const Symbols& defined) {
-  Symbols used;
-  for (const Size& size : sizes) size.CollectSymbols(used);
-  for (const std::string& symbol : used) {
-    if (!defined.contains(symbol)) {
-      Fail("the symbol \"%s\" has no value; make it a whole dimension of an input", symbol);
-    }
-  }
-}
-
 // Whether `value` is a result of one of the first `count` nodes of `graph`.
 bool IsAmongFirst(Value value, const Graph& graph, int64_t count) {
   const Node& node = value.node();
@@ -92,14 +82,26 @@ void VerifyGraph(const Graph& graph, const Symbols& defined) {
 
 }  // namespace
 
-void Verify(const Graph& graph) {
+void Verify(const Graph& graph) { VerifyGraph(graph, DefinedSymbols(graph)); }
+
+Symbols DefinedSymbols(const Graph& graph) {
   Symbols defined;
   for (const Graph::Port& port : graph.inputs()) {
     for (const Size& size : port.value.shape()) {
       if (const auto symbol = size.symbol()) defined.insert(*symbol);
     }
   }
-  VerifyGraph(graph, defined);
+  return defined;
+}
+
+void RequireDefined(const Shape& sizes, const Symbols& defined) {
+  Symbols used;
+  for (const Size& size : sizes) size.CollectSymbols(used);
+  for (const std::string& symbol : used) {
+    if (!defined.contains(symbol)) {
+      Fail("the symbol \"%s\" has no value; make it a whole dimension of an input", symbol);
+    }
+  }
 }
 
 }  // namespace ferry

@@ -18,7 +18,6 @@ OpDef Constant() {
 }
 
 std::vector<TensorType> FusedTypes(const Call& c) {
-  if (c.node().regions.size() != 1) Fail("fused needs one region");
   const Graph& body = c.node().regions[0];
   if (std::ssize(body.inputs()) != c.input_count() || body.outputs().size() != 1) {
     Fail("the region of fused must have %d inputs and one output", c.input_count());
@@ -33,7 +32,10 @@ std::vector<TensorType> FusedTypes(const Call& c) {
 }
 
 OpDef Fused() {
-  return Op("fused", "Runs its region as one kernel.").VariadicInput("x").Types(FusedTypes);
+  return Op("fused", "Runs its region as one kernel.")
+      .VariadicInput("x")
+      .Regions(1)
+      .Types(FusedTypes);
 }
 
 }  // namespace
