@@ -118,14 +118,7 @@ void Graph::Require(Check check) {
 }
 
 void Graph::RemoveDeadNodes() {
-  std::vector<bool> live(nodes_.size());
-  for (const Port& port : inputs_) live[port.value.node().id] = true;
-  for (const Port& port : outputs_) live[port.value.node().id] = true;
-  for (const auto& node : std::views::reverse(nodes_)) {
-    for (const Value& input : node->inputs) {
-      if (input && live[node->id]) live[input.node().id] = true;
-    }
-  }
+  const std::vector<bool> live = LiveNodes(*this);
   std::erase_if(nodes_, [&](const auto& node) { return !live[node->id]; });
   for (int id = 0; id < std::ssize(nodes_); ++id) nodes_[id]->id = id;
 }
@@ -153,6 +146,18 @@ const Node& Graph::Append(Node node) {
   node.graph = this;
   node.id = static_cast<int>(nodes_.size());
   return *nodes_.emplace_back(std::make_unique<Node>(std::move(node)));
+}
+
+std::vector<bool> LiveNodes(const Graph& graph) {
+  std::vector<bool> live(graph.nodes().size());
+  for (const Graph::Port& port : graph.inputs()) live[port.value.node().id] = true;
+  for (const Graph::Port& port : graph.outputs()) live[port.value.node().id] = true;
+  for (const auto& node : std::views::reverse(graph.nodes())) {
+    for (const Value& input : node->inputs) {
+      if (input && live[node->id]) live[input.node().id] = true;
+    }
+  }
+  return live;
 }
 
 std::vector<std::vector<const Node*>> UsersOf(const Graph& graph) {

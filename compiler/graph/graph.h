@@ -140,6 +140,9 @@ class Graph {
   std::vector<std::string> origins_;
 };
 
+// For each node, by id, whether it is an input or an output depends on it.
+std::vector<bool> LiveNodes(const Graph& graph);
+
 // For each node, by id, the nodes that read it: once for each operand, and null for each output.
 std::vector<std::vector<const Node*>> UsersOf(const Graph& graph);
 

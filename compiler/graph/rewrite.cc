@@ -21,20 +21,19 @@ bool MayBeEqual(const TensorType& a, const TensorType& b) {
 // Enough to find a kernel by any of its nodes, without long chains making the lists quadratic.
 constexpr size_t kMaxOrigins = 64;
 
-// Hands the origins of each computation that a rule absorbed to the node that took its place.
-// `heir` names, for each node of `graph`, the replacement of the last old node that read it.
-void InheritOrigins(const Graph& graph, std::vector<Node*> heir) {
-  std::vector<bool> live(graph.nodes().size());
-  for (const Graph::Port& port : graph.outputs()) live[port.value.node().id] = true;
-  heir.resize(live.size());
+// Hands the origins of each computation that a rule absorbed to a node that took its place.
+// `successors` lists, for each node of `graph`, the replacements of the old nodes that read it.
+void InheritOrigins(const Graph& graph, const std::vector<std::vector<Node*>>& successors) {
+  const std::vector<bool> live = LiveNodes(graph);
+  std::vector<Node*> heirs(live.size());
   for (const auto& node : std::views::reverse(graph.nodes())) {
-    Node* to = heir[node->id];
-    while (to != nullptr && to->id > node->id && !live[to->id]) to = heir[to->id];
-    for (const Value& input : node->inputs) {
-      if (!input) continue;
-      if (live[node->id]) live[input.node().id] = true;
+    if (live[node->id] || node->inputs.empty()) continue;
+    Node*& to = heirs[node->id];
+    for (Node* successor : successors[node->id]) {
+      Node* heir = live[successor->id] ? successor : heirs[successor->id];
+      if (heir != nullptr && !heir->inputs.empty()) to = heir;
     }
-    if (live[node->id] || node->inputs.empty() || to == nullptr || to->inputs.empty()) continue;
+    if (to == nullptr) continue;
     for (const std::string& origin : std::views::reverse(node->origins)) {
       if (to->origins.size() < kMaxOrigins && std::ranges::count(to->origins, origin) == 0) {
         to->origins.insert(to->origins.begin(), origin);
@@ -48,7 +47,7 @@ void InheritOrigins(const Graph& graph, std::vector<Node*> heir) {
 Graph Rewrite(const Graph& old, const RewriteRule& rule) {
   Graph graph;
   std::vector<Values> replacements(old.nodes().size());
-  std::vector<Node*> heir;
+  std::vector<std::vector<Node*>> successors;
   const auto find = [&](Value value) {
     return value ? replacements[value.node().id][value.index()] : value;
   };
@@ -67,15 +66,15 @@ Graph Rewrite(const Graph& old, const RewriteRule& rule) {
       Bug("a rewrite of %s changed its type from %s to %s", node->op->name,
           ToString(node->types[0]), ToString(results[0].type()));
     }
-    heir.resize(graph.nodes().size());
+    successors.resize(graph.nodes().size());
     for (const Value& input : inputs) {
-      if (input) heir[input.node().id] = graph.nodes()[results[0].node().id].get();
+      if (input) successors[input.node().id].push_back(graph.nodes()[results[0].node().id].get());
     }
     replacements[node->id] = std::move(results);
   }
   for (const auto& [name, value] : old.outputs()) graph.AddOutput(name, find(value));
   graph.set_origins({});
-  InheritOrigins(graph, std::move(heir));
+  InheritOrigins(graph, successors);
   graph.RemoveDeadNodes();
   return graph;
 }
