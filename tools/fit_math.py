@@ -1,7 +1,7 @@
 """Fits the polynomials of compiler/loop/math.cc, and prints the header that holds them.
 
-    pip install mpmath
-    python tools/fit_math.py | clang-format-19 > compiler/loop/math_constants.h
+pip install mpmath
+python tools/fit_math.py | clang-format-19 > compiler/loop/math_constants.h
 """
 
 from collections.abc import Callable

@@ -37,11 +37,13 @@ std::string NamesOf(const std::vector<Def>& defs) {
 
 void CompleteInputs(Node& node) {
   const std::vector<OpDef::InputDef>& defs = node.op->inputs;
-  const bool variadic = !defs.empty() && defs.back().arity == OpDef::Arity::kVariadic;
+  const bool variadic = !defs.empty() && defs.back().arity >= OpDef::Arity::kOneOrMore;
   if (node.inputs.size() > defs.size() && !variadic) {
     Fail("%s is given %d inputs, but takes: %s", node.op->name, node.inputs.size(), NamesOf(defs));
   }
-  node.inputs.resize(std::max(node.inputs.size(), defs.size()));
+  const size_t least =
+      defs.size() - (variadic && defs.back().arity == OpDef::Arity::kZeroOrMore ? 1 : 0);
+  node.inputs.resize(std::max(node.inputs.size(), least));
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const OpDef::InputDef& def = defs[std::min(i, defs.size() - 1)];
     if (!node.inputs[i] && def.arity != OpDef::Arity::kOptional) {
@@ -152,8 +154,8 @@ Op& Op::OptionalInput(std::string name) {
   return *this;
 }
 
-Op& Op::VariadicInput(std::string name) {
-  def_.inputs.push_back({std::move(name), OpDef::Arity::kVariadic});
+Op& Op::VariadicInput(std::string name, OpDef::Arity arity) {
+  def_.inputs.push_back({std::move(name), arity});
   return *this;
 }
 

@@ -105,7 +105,7 @@ enum class Fusion : uint8_t {
 using Permutation = std::vector<int>;
 
 struct OpDef {
-  enum class Arity : uint8_t { kRequired, kOptional, kVariadic };
+  enum class Arity : uint8_t { kRequired, kOptional, kOneOrMore, kZeroOrMore };
   struct InputDef {
     std::string name;
     Arity arity;
@@ -140,8 +140,8 @@ class Op {
 
   Op& Input(std::string name);
   Op& OptionalInput(std::string name);
-  // One or more; it must come last.
-  Op& VariadicInput(std::string name);
+  // It must come last.
+  Op& VariadicInput(std::string name, OpDef::Arity arity = OpDef::Arity::kOneOrMore);
   Op& Attr(std::string name, ferry::Attr default_value);
   Op& RequiredAttr(std::string name, AttrKind kind);
   Op& Regions(int count);

@@ -33,7 +33,7 @@ std::vector<TensorType> FusedTypes(const Call& c) {
 
 OpDef Fused() {
   return Op("fused", "Runs its region as one kernel.")
-      .VariadicInput("x")
+      .VariadicInput("x", OpDef::Arity::kZeroOrMore)
       .Regions(1)
       .Types(FusedTypes);
 }

@@ -168,6 +168,13 @@ TEST(Interpret, RunsAtAnySizeAndGivesEveryOutput) {
   EXPECT_EQ(Interpret(Sum(), {empty, empty})[0].dims(), Dims{0});
 }
 
+TEST(Interpret, RunsARegionThatReadsOnlySymbols) {
+  const Graph graph = Parse(R"(graph(%x: bool[n,0]) {
+    %y = fused() graph() { %i = iota(count=n) return y = %i }
+    return y = %y })");
+  EXPECT_THAT(ValuesOf(Interpret(graph, {Tensor(DType::kBool, {3, 0})})[0]), ElementsAre(0, 1, 2));
+}
+
 TEST(Interpret, RefusesInputsThatDoNotSuit) {
   EXPECT_EQ(ErrorOf([] { Interpret(Chain(), {}); }), "the graph has 1 inputs, but 0 are given");
   EXPECT_EQ(ErrorOf([] { Interpret(Chain(), {Tensor(DType::kFloat32, {0, 1})}); }),

@@ -157,6 +157,7 @@ TEST(Operators, NameWhatIsWrongWithTheirArguments) {
       {"reshape(%v; shape=[3,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1])", "17 axes, and the limit is 16"},
       {"transpose(%x; order=[0,1,2,2])", "must name each axis"},
       {"slice(%v; begin=[1], shape=[2], step=[2])", "leaves \"x\" float32[3]"},
+      {"concat(axis=0)", "concat needs its input"},
       {"concat(%x, %w; axis=1)", "differ outside axis 1"},
       {"pad(%v; pads=[-2,-2])", "crop more than"},
       {"pad(%v; pads=[1])", "needs 2 values"},
