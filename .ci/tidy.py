@@ -26,15 +26,23 @@ def output_of(command: list[str]) -> bytes:
     return subprocess.run(command, cwd=BUILD, stdout=subprocess.PIPE, check=True).stdout
 
 
+def compiler_command(entry: Entry) -> list[str]:
+    """The command without its files, and without the precompiled header, which only GCC reads."""
+    words = shlex.split(entry["command"])
+    for option in ("-o", "-c", "-include"):
+        if option in words:
+            at = words.index(option)
+            del words[at : at + 2]
+    return [word for word in words if "pch" not in word or not word.startswith(("-f", "-W"))]
+
+
 def fingerprint(entry: Entry) -> str:
-    compiler = shlex.split(entry["command"])
-    at = compiler.index("-o")
-    del compiler[at : at + 2]
+    compiler = compiler_command(entry)
     parts = [
         output_of([TIDY, "--version"]),
-        output_of([TIDY, "-p", str(BUILD), "--dump-config", entry["file"]]),
-        entry["command"].encode(),
-        output_of([*compiler, "-E", "-C", "-P", "-dD", "-dI", "-w"]),
+        output_of([TIDY, "--dump-config", entry["file"], "--"]),
+        shlex.join(compiler).encode(),
+        output_of([*compiler, "-E", "-C", "-P", "-dD", "-dI", "-w", entry["file"]]),
     ]
     # Without the checkout's own path, clones share their results.
     return hashlib.sha256(b"\0".join(parts).replace(bytes(ROOT), b"")).hexdigest()
@@ -44,9 +52,8 @@ def passes(entry: Entry) -> bool:
     record = PASSES / fingerprint(entry)
     if record.exists():
         return True
-    result = subprocess.run(
-        [TIDY, "-p", str(BUILD), "--quiet", entry["file"]], capture_output=True, text=True
-    )
+    command = [TIDY, "--quiet", entry["file"], "--", *compiler_command(entry)[1:]]
+    result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
     name = Path(entry["file"]).relative_to(ROOT)
     if result.returncode != 0:
         print(f"{name}: FAILED\n{result.stdout}{result.stderr}", flush=True)
