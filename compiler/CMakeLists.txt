@@ -15,6 +15,7 @@ ferry_library(ferry_ir
     loop/cells.cc
     loop/evaluate.cc
     loop/expr.cc
+    loop/half.cc
     loop/index.cc
     loop/math.cc
     loop/print.cc
@@ -33,3 +34,42 @@ ferry_library(ferry_ir
 ferry_hot_sources(loop/cells.cc loop/evaluate.cc)
 
 add_subdirectory(onnx)
+
+find_package(LLVM 19.1 CONFIG REQUIRED)
+find_library(LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
+find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
+
+ferry_library(ferry_compiler
+  SOURCES
+    codegen/llvm/arithmetic.cc
+    codegen/llvm/emit_kernel.cc
+    codegen/llvm/link.cc
+    codegen/llvm/shared_object.cc
+    codegen/lower.cc
+    compile.cc
+    dump.cc
+    module_builder.cc
+    passes/assign_layouts.cc
+    passes/fold_constants.cc
+    passes/fold_scales.cc
+    passes/fuse.cc
+    passes/grouping.cc
+    passes/match.cc
+    passes/pack_contractions.cc
+    passes/pipeline.cc
+    passes/plan_memory.cc
+    passes/recognise.cc
+    passes/simplify.cc
+    schedule/cpu/contraction.cc
+    schedule/cpu/depthwise.cc
+    schedule/cpu/generators.cc
+    schedule/cpu/loop_nest.cc
+    schedule/cpu/strips.cc
+    schedule/cpu/tile.cc
+    schedule/fused_kernel.cc
+    schedule/iteration.cc
+    schedule/product.cc
+    target/target.cc
+  PUBLIC ferry_ir
+  PRIVATE ferry_hash ferry_onnx ${LLD_ELF} ${LLD_COMMON} LLVM z zstd)
+target_include_directories(ferry_compiler SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -1,5 +1,6 @@
 #include "compiler/graph/builder.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace ferry {
@@ -18,10 +19,16 @@ Value Cast(Value x, DType dtype) {
 }
 
 Value Reshape(Value x, const Shape& shape) {
+  const Node* inner = x.From("reshape");
+  if (inner != nullptr && Product(x.shape()) == Product(shape)) x = inner->inputs[0];
   return x.shape() == shape ? x : x.graph().Add("reshape", {x}, {{"shape", shape}});
 }
 
 Value Transpose(Value x, const Permutation& order) {
+  const Node* inner = x.From("transpose");
+  if (inner != nullptr && std::ranges::is_permutation(order, IdentityOrder(x.rank()))) {
+    return Transpose(inner->inputs[0], Permute(OrderOf(*inner), order));
+  }
   return order == IdentityOrder(x.rank()) ? x : x.graph().Add("transpose", {x}, {{"order", order}});
 }
 
@@ -34,6 +41,12 @@ Value ExpandRank(Value x, int rank) {
 Permutation IdentityOrder(int rank) {
   Permutation order(rank);
   std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+Permutation ChannelsLast(int rank) {
+  Permutation order = IdentityOrder(rank);
+  if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
 }
 

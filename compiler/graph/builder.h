@@ -17,12 +17,15 @@ Value operator*(Value a, Value b);
 Value operator/(Value a, Value b);
 
 Value Cast(Value x, DType dtype);
+// Each of these joins with one of its own kind that it follows.
 Value Reshape(Value x, const Shape& shape);
 Value Transpose(Value x, const Permutation& order);
 // Puts axes of size 1 in front until `x` has `rank` axes.
 Value ExpandRank(Value x, int rank);
 
 Permutation IdentityOrder(int rank);
+// Takes [N, C, spatial...] to [N, spatial..., C].
+Permutation ChannelsLast(int rank);
 Permutation Inverse(const Permutation& order);
 // The "order" attribute of a transpose.
 Permutation OrderOf(const Node& transpose);

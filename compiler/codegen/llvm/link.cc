@@ -1,0 +1,71 @@
+#include "compiler/codegen/llvm/link.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <mutex>
+
+#include "absl/cleanup/cleanup.h"
+#include "common/file.h"
+#include "common/status.h"
+#include "lld/Common/Driver.h"
+
+LLD_HAS_DRIVER(elf)
+
+namespace ferry {
+namespace {
+
+// lld reads and writes only real files.
+std::string MakeTemporaryFolder() {
+  const char* parent = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
+  std::string folder = parent != nullptr && *parent != '\0' ? parent : "/tmp";
+  const std::string what = "cannot make a temporary folder in " + folder + " (set TMPDIR)";
+  folder += "/ferry-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) OrThrow(SystemError(errno, what));
+  return folder;
+}
+
+void RunLld(const std::vector<std::string>& arguments) {
+  // lld keeps its state in globals.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  std::vector<const char*> argv;
+  argv.reserve(arguments.size());
+  for (const std::string& argument : arguments) argv.push_back(argument.c_str());
+  std::string log;
+  llvm::raw_string_ostream stream(log);
+  if (lld::lldMain(argv, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
+    Bug("linking the kernels failed: %s", log);
+  }
+}
+
+}  // namespace
+
+Bytes LinkSharedObject(const std::vector<std::string>& objects) {
+  const std::string folder = MakeTemporaryFolder();
+  const absl::Cleanup remove = [&] {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+  };
+  const std::string output = folder + "/kernels.so";
+  // Some boards have 64 KiB pages.
+  std::vector<std::string> arguments = {"ld.lld",
+                                        "-shared",
+                                        "-nostdlib",
+                                        "--no-undefined",
+                                        "--threads=1",
+                                        "--strip-all",
+                                        "-zmax-page-size=65536",
+                                        "-o",
+                                        output};
+  for (const std::string& object : objects) {
+    arguments.push_back(absl::StrFormat("%s/%d.o", folder, arguments.size()));
+    std::ofstream file(arguments.back(), std::ios::binary);
+    if (!(file << object).flush()) OrThrow(SystemError(errno, "cannot write " + arguments.back()));
+  }
+  RunLld(arguments);
+  return Bytes::CopyOf(OrThrow(MapFile(output)).view());
+}
+
+}  // namespace ferry

@@ -1,0 +1,20 @@
+// Machine code for CPU kernels.
+
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "common/bytes.h"
+#include "compiler/codegen/lower.h"
+#include "compiler/dump.h"
+#include "compiler/target/target.h"
+
+namespace ferry {
+
+// A shared object that exports each kernel under its name, and imports nothing. `progress` is told,
+// on the calling thread, how many kernels are done. Throws Error.
+Bytes CompileSharedObject(const std::vector<LoweredKernel>& kernels, const Target& target,
+                          const Dump& dump, const std::function<void(int done)>& progress);
+
+}  // namespace ferry

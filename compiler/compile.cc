@@ -1,0 +1,100 @@
+#include "compiler/compile.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "common/hash.h"
+#include "common/status.h"
+#include "common/version.h"
+#include "compiler/graph/specialize.h"
+#include "compiler/graph/text.h"
+#include "compiler/module_builder.h"
+#include "compiler/onnx/importer.h"
+#include "compiler/passes/pipeline.h"
+
+namespace ferry {
+namespace {
+
+Graph ImportText(const ModelSource& source, const CompileOptions& options) {
+  const Graph graph = ParseGraph(source.contents.view());
+  std::set<std::string> symbols;
+  for (const Graph::Port& port : graph.inputs()) {
+    for (const Size& size : port.value.shape()) size.CollectSymbols(symbols);
+  }
+  for (const auto& [name, value] : options.dims) {
+    if (!symbols.contains(name)) {
+      Fail("the model has no dimension \"%s\"; it has: %s", name,
+           symbols.empty() ? "none" : absl::StrJoin(symbols, ", "));
+    }
+  }
+  return Specialize(graph, options.dims, options.fixed_inputs);
+}
+
+Graph Import(const ModelSource& source, const CompileOptions& options) {
+  if (LooksLikeGraphText(source.contents.view())) return ImportText(source, options);
+  return ImportOnnx(source, options.dims, options.fixed_inputs);
+}
+
+// Each once, and those that need the most of a device first.
+std::vector<Target> BestFirst(std::vector<Target> targets) {
+  std::ranges::stable_sort(targets, std::greater<>(),
+                           [](const Target& t) { return t.features.size(); });
+  std::set<std::string> seen;
+  std::erase_if(targets, [&](const Target& target) { return !seen.insert(target.name).second; });
+  return targets;
+}
+
+proto::BuildInfo Describe(const ModelSource& source, const CompileOptions& options) {
+  proto::BuildInfo build;
+  build.set_compiler_version(Version());
+  build.set_source_hash(Sha256(source.contents.view()));
+  for (const Target& target : options.targets) build.add_options("target=" + target.name);
+  for (const auto& [name, value] : options.dims) {
+    build.add_options(absl::StrFormat("dim=%s=%d", name, value));
+  }
+  for (const auto& [name, tensor] : options.fixed_inputs) build.add_options("fixed_input=" + name);
+  return build;
+}
+
+Module CompileOrThrow(const ModelSource& source, const CompileOptions& options) {
+  if (options.targets.empty()) Fail("there is no target to compile for");
+  const Progress progress = options.on_progress ? options.on_progress : [](auto&&...) {};
+  const std::vector<Target> targets = BestFirst(options.targets);
+  const Dump everything(options.dump_directory);
+  ModuleBuilder builder;
+  for (const Target& target : targets) {
+    const Dump dump = targets.size() == 1 ? everything : everything.Within(target.name);
+    // Importing afresh for each target lets the passes free the weights as they replace them.
+    progress("importing", 0, 1);
+    builder.AddVariant(RunPasses(Import(source, options), target, dump, progress), target, dump,
+                       progress);
+  }
+  return std::move(builder).Finish(Describe(source, options));
+}
+
+ModelInterface InterfaceOf(const Graph& graph) {
+  ModelInterface interface;
+  for (const auto& [name, value] : graph.inputs()) {
+    interface.inputs.push_back({name, value.dtype(), value.shape()});
+  }
+  for (const auto& [name, value] : graph.outputs()) {
+    interface.outputs.push_back({name, value.dtype(), value.shape()});
+  }
+  return interface;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelInterface> ReadInterface(const ModelSource& source) {
+  return Catch([&] {
+    const std::string_view text = source.contents.view();
+    return LooksLikeGraphText(text) ? InterfaceOf(ParseGraph(text)) : ReadOnnxInterface(source);
+  });
+}
+
+absl::StatusOr<Module> Compile(const ModelSource& source, const CompileOptions& options) {
+  return Catch([&] { return CompileOrThrow(source, options); });
+}
+
+}  // namespace ferry

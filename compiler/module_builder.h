@@ -1,0 +1,35 @@
+// Puts a module together from the graphs that the passes made for each target.
+
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "common/module.h"
+#include "compiler/dump.h"
+#include "compiler/graph/graph.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/passes/plan_memory.h"
+#include "compiler/target/target.h"
+
+namespace ferry {
+
+class ModuleBuilder {
+ public:
+  // Generates and compiles the kernels of a graph from RunPasses(). Add the best target first.
+  void AddVariant(const Graph& fused, const Target& target, const Dump& dump,
+                  const Progress& progress);
+
+  Module Finish(proto::BuildInfo build) &&;
+
+ private:
+  void AddSignature(const Graph& graph);
+  void AddBuffers(const Graph& graph, const MemoryPlan& plan, proto::Variant& variant);
+  // Returns the blob's index. Equal blobs are stored once.
+  uint32_t AddBlob(const Bytes& contents);
+
+  Module module_;
+  std::map<std::string, uint32_t> blob_by_hash_;
+};
+
+}  // namespace ferry

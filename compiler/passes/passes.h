@@ -1,0 +1,36 @@
+// The passes over a graph, one to a file. pipeline.cc puts them in order.
+
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "compiler/target/target.h"
+
+namespace ferry {
+
+// Drops nodes that do nothing, and puts cheaper operators in the place of dearer ones.
+Graph Simplify(const Graph& graph);
+
+// Evaluates the nodes whose inputs are all constant, except those that would make a constant much
+// larger than its inputs.
+Graph FoldConstants(const Graph& graph);
+
+// Finds GELU and layer norm in the forms that exporters write them.
+Graph Recognise(const Graph& graph);
+
+// Moves constant factors across contractions: from a result into the weights, as for a batch norm,
+// and from an operand to the result, as for attention's scale.
+Graph FoldScales(const Graph& graph);
+
+// Turns matmul and conv into the packed, channels-last forms that have fast kernels, between
+// transposes.
+Graph PackContractions(const Graph& graph, const Target& target);
+
+// Lets every operator that can follow a channels-last input do so, which leaves transposes only
+// where a run of such operators begins and ends.
+Graph AssignLayouts(const Graph& graph);
+
+// Groups nodes into kernels. The result holds only inputs, constants, `fused` nodes, and reshapes,
+// which share their input's memory. Each output has memory of its own.
+Graph Fuse(const Graph& graph);
+
+}  // namespace ferry

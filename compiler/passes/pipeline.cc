@@ -1,0 +1,64 @@
+#include "compiler/passes/pipeline.h"
+
+#include <vector>
+
+#include "absl/time/clock.h"
+#include "common/status.h"
+#include "compiler/graph/text.h"
+#include "compiler/graph/verifier.h"
+#include "compiler/passes/passes.h"
+
+namespace ferry {
+namespace {
+
+struct Pass {
+  std::string name;
+  std::function<Graph(const Graph&)> run;
+};
+
+std::vector<Pass> PassesFor(const Target& target) {
+  return {
+      // Patterns are matched on plain constants and with no idle nodes between their parts.
+      {"fold_constants", FoldConstants},
+      {"simplify", Simplify},
+      {"recognise", Recognise},
+      // While the weights still have their output channels on one axis.
+      {"fold_scales", FoldScales},
+      {"pack_contractions", [&](const Graph& graph) { return PackContractions(graph, target); }},
+      // Cancels the transposes that packing put around each convolution.
+      {"assign_layouts", AssignLayouts},
+      {"simplify", Simplify},
+      // Scales, reorders and packs the weights: the passes above only added nodes to do so.
+      {"fold_constants", FoldConstants},
+      {"fuse", Fuse},
+  };
+}
+
+void DumpGraph(const Dump& dump, int step, const std::string& name, const Graph& graph) {
+  dump.Write(absl::StrFormat("%02d_%s.fg", step, name),
+             [&] { return ToString(graph, {.max_constant_elements = 64}); });
+}
+
+}  // namespace
+
+Graph RunPasses(Graph graph, const Target& target, const Dump& dump, const Progress& progress) {
+  const std::vector<Pass> passes = PassesFor(target);
+  Verify(graph);
+  DumpGraph(dump, 0, "imported", graph);
+  std::string times;
+  for (int step = 0; const Pass& pass : passes) {
+    progress("optimising", step++, static_cast<int>(passes.size()));
+    const absl::Time start = absl::Now();
+    graph = pass.run(graph);
+    times += absl::StrFormat("%8.1f ms  %s\n", absl::ToDoubleMilliseconds(absl::Now() - start),
+                             pass.name);
+    DumpGraph(dump, step, pass.name, graph);
+    if (const absl::Status status = Catch([&] { Verify(graph); }); !status.ok()) {
+      Bug("the pass %s made a bad graph: %s", pass.name, status.message());
+    }
+  }
+  dump.Write("times.txt", [&] { return times; });
+  return graph;
+}
+
+}  // namespace ferry

@@ -1,0 +1,21 @@
+// The order of the passes.
+
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "compiler/dump.h"
+#include "compiler/graph/graph.h"
+#include "compiler/target/target.h"
+
+namespace ferry {
+
+// Told of each step before it starts.
+using Progress = std::function<void(const std::string& stage, int done, int total)>;
+
+// Takes a model's graph to one of kernels, as Fuse() gives. It verifies and dumps the graph after
+// each pass, and dumps the time that each took.
+Graph RunPasses(Graph graph, const Target& target, const Dump& dump, const Progress& progress);
+
+}  // namespace ferry

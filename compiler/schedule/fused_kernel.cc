@@ -1,0 +1,120 @@
+#include "compiler/schedule/fused_kernel.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_join.h"
+#include "compiler/loop/rewrite.h"
+
+namespace ferry {
+namespace {
+
+Expr Literal(const Tensor& tensor) {
+  if (tensor.elements() != 1) Bug("a kernel holds a constant with many elements");
+  const DType dtype = ComputeType(tensor.dtype());
+  return IsFloat(dtype) ? loop::Constant(dtype, tensor.DoubleAt(0))
+                        : loop::IntConstant(dtype, tensor.IntAt(0));
+}
+
+// Builds elements by inlining computes. One that is asked for twice is built once.
+class Inliner {
+ public:
+  Inliner(const FusedKernel& kernel, Expr anchor_element)
+      : kernel_(kernel), anchor_element_(std::move(anchor_element)) {}
+
+  Expr Element(Value value, const Index& index) {
+    if (anchor_element_.defined() && &value.node() == kernel_.anchor()) return anchor_element_;
+    for (const auto& [known_index, element] : built_[value]) {
+      if (std::ranges::equal(index, known_index, loop::Same)) return element;
+    }
+    Expr element = Build(value, index);
+    built_[value].emplace_back(index, element);
+    return element;
+  }
+
+ private:
+  Expr Build(Value value, const Index& index) {
+    const Node& node = value.node();
+    if (value.constant() != nullptr) return Literal(*value.constant());
+    if (node.Is("input")) {
+      const Expr stored = Load(kernel_.BufferOf(value), Flatten(index, value.shape()));
+      return Cast(ComputeType(value.dtype()), stored);
+    }
+    if (!node.op->compute) Fail("%s cannot stand inside a fused node", node.op->name);
+    const Call call(node,
+                    [&](int input, const Index& at) { return Element(node.inputs[input], at); });
+    return node.op->compute(call, index);
+  }
+
+  const FusedKernel& kernel_;
+  const Expr anchor_element_;
+  std::map<Value, std::vector<std::pair<Index, Expr>>> built_;
+};
+
+// Multiply-adds count as two, and all else as one.
+Size FlopsOf(const Node& node) {
+  Size elements = Product(node.types[0].shape);
+  if (node.Is("packed_matmul") || node.Is("packed_conv")) {
+    return 2 * elements * node.inputs[1].shape().end()[-2];
+  }
+  if (node.Is("depthwise_conv")) {
+    const Shape& weights = node.inputs[1].shape();
+    return 2 * elements * Product({weights.begin(), weights.end() - 1});
+  }
+  if (node.attrs.contains("pool_size")) return elements * Product(Call(node).Sizes("pool_size"));
+  if (node.op->pattern == Fusion::kReduction) return Product(node.inputs[0].shape());
+  return node.op->pattern <= Fusion::kBroadcast ? elements : 0;
+}
+
+}  // namespace
+
+FusedKernel::FusedKernel(const Node& fused, int in_place) : body_(fused.regions[0]) {
+  for (const auto& [name, value] : body_.inputs()) {
+    buffers_.push_back(loop::NewBuffer(name, value.dtype()));
+  }
+  if (in_place < 0) buffers_.push_back(loop::NewBuffer("out", result().dtype()));
+  output_ = in_place < 0 ? buffers_.back() : buffers_[in_place];
+  for (const auto& node : body_.nodes()) {
+    if (node->op->pattern >= Fusion::kReduction && node->op->compute) anchor_ = node.get();
+  }
+}
+
+const loop::Buffer& FusedKernel::BufferOf(Value input) const {
+  const auto found = std::ranges::find(body_.inputs(), input, &Graph::Port::value);
+  if (found == body_.inputs().end()) Bug("%s is not in memory", input.node().op->name);
+  return buffers_[found - body_.inputs().begin()];
+}
+
+Expr FusedKernel::Element(Value value, const Index& index) const {
+  return Inliner(*this, {}).Element(value, index);
+}
+
+Expr FusedKernel::Tail(const Expr& offset, const Expr& anchor_element) const {
+  return Inliner(*this, anchor_element).Element(result(), Unflatten(offset, result().shape()));
+}
+
+std::string FusedKernel::Name() const {
+  constexpr size_t kMaxParts = 5;
+  std::vector<std::string> parts;
+  for (const auto& node : body_.nodes()) {
+    const bool dull = !node->op->compute || node->Is("reshape");
+    if (dull || std::ranges::count(parts, node->op->name) != 0) continue;
+    if (parts.size() < kMaxParts || node.get() == anchor_) parts.push_back(node->op->name);
+  }
+  return parts.empty() ? "copy" : absl::StrJoin(parts, "_");
+}
+
+Size FusedKernel::Flops() const {
+  Size flops = 0;
+  for (const auto& node : body_.nodes()) flops = flops + FlopsOf(*node);
+  return flops;
+}
+
+Size FusedKernel::Bytes() const {
+  const auto bytes = [](Value value) { return Product(value.shape()) * ByteWidth(value.dtype()); };
+  Size total = bytes(result());
+  for (const Graph::Port& port : body_.inputs()) total = total + bytes(port.value);
+  return total;
+}
+
+}  // namespace ferry

@@ -1,0 +1,92 @@
+#include "compiler/schedule/product.h"
+
+#include "compiler/loop/rewrite.h"
+#include "compiler/ops/contraction.h"
+
+namespace ferry {
+namespace {
+
+using loop::IndexOver;
+using loop::IndexVariable;
+
+// What differs between the kinds of contraction.
+struct Operands {
+  Expr batch, row, column;
+  Index depth;
+  Expr left;
+  Index panel_batch;
+  Expr offset;
+};
+
+Operands MatmulOperands(const Call& c) {
+  const Shape& result = c.Out().shape;
+  const Shape& panels = c.In(1).shape;
+  // Trailing batch axes that share one right operand are just more rows.
+  int batch_axes = static_cast<int>(result.size()) - 2;
+  for (int own = c.In(1).rank() - 4; batch_axes > 0 && (own < 0 || panels[own] == 1); --own) {
+    --batch_axes;
+  }
+  const Shape batches(result.begin(), result.begin() + batch_axes);
+  const Shape rows(result.begin() + batch_axes, result.end() - 1);
+  Operands o{IndexVariable("batch", Product(batches)), IndexVariable("row", Product(rows)),
+             IndexVariable("column", result.back()), IndexOver({c.In(0).shape.back()})};
+  Index index = Unflatten(o.batch, batches);
+  for (const Expr& i : Unflatten(o.row, rows)) index.push_back(i);
+  o.panel_batch = {index.begin(), index.end() - 1};
+  index.push_back(o.depth[0]);
+  o.left = c.In(0).Broadcast(index);
+  o.offset = (o.batch * Product(rows) + o.row) * result.back() + o.column;
+  return o;
+}
+
+Operands ConvOperands(const Call& c) {
+  const Shape& result = c.Out().shape;
+  const Size& groups = c.In(1).shape[0];
+  const Size channels = c.In(0).shape.back() / groups;
+  const Shape pixels(result.begin(), result.end() - 1);
+  Shape depth = c.Sizes("taps", c.In(0).rank() - 2, 1);
+  depth.push_back(channels);
+  Operands o{IndexVariable("group", groups), IndexVariable("row", Product(pixels)),
+             IndexVariable("column", c.SizeOf("columns")), IndexOver(depth)};
+  Index source = Unflatten(o.row, pixels);
+  for (const WindowAxis& w : PackedConvWindow(c)) {
+    source[w.axis] = w.Source(source[w.axis], o.depth[w.axis - 1]);
+  }
+  source.push_back(o.batch * channels + o.depth.back());
+  o.left = c.In(0)(source);
+  o.panel_batch = {o.batch};
+  o.offset = o.row * result.back() + o.batch * c.SizeOf("columns") + o.column;
+  return o;
+}
+
+}  // namespace
+
+MatrixProduct AsMatrixProduct(const FusedKernel& fused) {
+  const Node& anchor = *fused.anchor();
+  const Call c(anchor,
+               [&](int input, const Index& i) { return fused.Element(anchor.inputs[input], i); });
+  Operands o = anchor.Is("packed_conv") ? ConvOperands(c) : MatmulOperands(c);
+
+  const Shape& panels = c.In(1).shape;
+  Shape depth;
+  for (const Expr& k : o.depth) depth.push_back(k.size() ? 1 : ExtentOf(k));
+  Index first_panel = o.panel_batch;
+  first_panel.insert(first_panel.end(), {0, Flatten(o.depth, depth), 0});
+  const Call offsets(anchor, [&](int, const Index& i) { return Flatten(i, panels); });
+  Iteration loops(o.depth, {o.left, offsets.In(1).Broadcast(first_panel)});
+  loops.JoinContiguous();
+
+  const Expr sum = loop::Variable("sum", {ComputeType(c.Out().dtype)});
+  return {.batch = o.batch,
+          .row = o.row,
+          .column = o.column,
+          .depth = std::move(loops),
+          .panels = fused.BufferOf(anchor.inputs[1]),
+          .panel_width = static_cast<int>(panels.back().offset()),
+          .panel_stride = panels.back() * panels.end()[-2],
+          .sum = sum,
+          .result = fused.Tail(o.offset, sum),
+          .offset = o.offset};
+}
+
+}  // namespace ferry

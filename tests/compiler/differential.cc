@@ -1,0 +1,107 @@
+#include "tests/compiler/differential.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/status.h"
+#include "compiler/graph/interpreter.h"
+#include "compiler/graph/text.h"
+#include "device_agents/runtime/devices.h"
+
+namespace ferry {
+namespace {
+
+// As a share of the largest finite element, or of 1 if that is larger.
+double Tolerance(DType dtype) {
+  if (dtype == DType::kFloat16) return 4e-3;
+  return dtype == DType::kFloat32 ? 2e-5 : 1e-12;
+}
+
+void ExpectClose(const Tensor& got, const Tensor& want) {
+  ASSERT_EQ(ToString(TypeOf(got)), ToString(TypeOf(want)));
+  double scale = 1;
+  for (int64_t i = 0; i < want.elements(); ++i) {
+    if (std::isfinite(want.DoubleAt(i))) scale = std::max(scale, std::abs(want.DoubleAt(i)));
+  }
+  for (int64_t i = 0; i < want.elements(); ++i) {
+    const double a = got.DoubleAt(i);
+    const double b = want.DoubleAt(i);
+    const bool close = IsFloat(want.dtype())
+                           ? a == b || (std::isnan(a) && std::isnan(b)) ||
+                                 std::abs(a - b) <= Tolerance(want.dtype()) * scale
+                           : got.IntAt(i) == want.IntAt(i);
+    if (!close)
+      FAIL() << "element " << i << " of " << ToString(TypeOf(got)) << " is " << a << ", not " << b;
+  }
+}
+
+}  // namespace
+
+Tensor RandomTensor(DType dtype, const Dims& dims, std::mt19937& random) {
+  Tensor tensor(dtype, dims);
+  std::uniform_real_distribution<double> real(-1, 1);
+  std::uniform_int_distribution<int> integer(IsSigned(dtype) ? -4 : 0,
+                                             dtype == DType::kBool ? 1 : 4);
+  for (int64_t i = 0; i < tensor.elements(); ++i) {
+    tensor.SetDouble(i, IsFloat(dtype) ? real(random) : integer(random));
+  }
+  return tensor;
+}
+
+std::vector<Target> RunnableTargets() {
+  const Target host = OrThrow(ParseTarget("host"));
+  std::vector<Target> targets = {host};
+  for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4"}) {
+    Target level = OrThrow(ParseTarget(name));
+    if (level.features.size() > host.features.size()) level.features = host.features;
+    if (level.name != host.name) targets.push_back(level);
+  }
+  return targets;
+}
+
+absl::StatusOr<Module> CompileText(std::string_view text, const Target& target) {
+  return Compile({Bytes::CopyOf(text)}, {.targets = {target}});
+}
+
+absl::StatusOr<std::vector<Tensor>> RunModule(const Module& module,
+                                              const std::vector<Tensor>& inputs) {
+  FERRY_ASSIGN_OR_RETURN(auto executable,
+                         LocalDevices("test", {})[0]->Load(module, {.threads = 2}));
+  FERRY_ASSIGN_OR_RETURN(RunResult result, executable->Run(inputs, {}));
+  return std::move(result.outputs);
+}
+
+void ExpectMatchesInterpreter(const Graph& graph, const Module& module,
+                              const std::vector<Tensor>& inputs) {
+  const absl::StatusOr<std::vector<Tensor>> got = RunModule(module, inputs);
+  ASSERT_TRUE(got.ok()) << got.status();
+  const std::vector<Tensor> want = Interpret(graph, inputs);
+  for (size_t i = 0; i < want.size(); ++i) {
+    SCOPED_TRACE("output " + graph.outputs()[i].name);
+    ExpectClose((*got)[i], want[i]);
+  }
+}
+
+void ExpectMatchesInterpreter(const Graph& graph, const Target& target,
+                              const std::vector<SymbolValues>& sizes) {
+  SCOPED_TRACE(target.name + "\n" + ToString(graph, {.max_constant_elements = 8}));
+  const absl::StatusOr<Module> module = CompileText(ToString(graph), target);
+  ASSERT_TRUE(module.ok()) << module.status();
+  std::mt19937 random(1);
+  for (const SymbolValues& symbols : sizes) {
+    std::vector<Tensor> inputs;
+    std::string shapes;
+    for (const Graph::Port& port : graph.inputs()) {
+      Dims dims;
+      for (const Size& size : port.value.shape()) dims.push_back(size.Evaluate(symbols));
+      inputs.push_back(RandomTensor(port.value.dtype(), dims, random));
+      shapes += ToString(dims);
+    }
+    SCOPED_TRACE("inputs " + shapes);
+    ExpectMatchesInterpreter(graph, *module, inputs);
+  }
+}
+
+}  // namespace ferry

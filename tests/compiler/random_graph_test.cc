@@ -1,0 +1,24 @@
+#include "tests/compiler/random_graph.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/compiler/differential.h"
+
+namespace ferry {
+namespace {
+
+constexpr unsigned kGraphs = 150;
+
+// For a longer search, run with --gtest_random_seed=N for many N: each gives other graphs.
+TEST(RandomGraphs, CompiledCodeMatchesTheInterpreter) {
+  const std::vector<Target> targets = RunnableTargets();
+  const unsigned first = GTEST_FLAG_GET(random_seed) * kGraphs;
+  for (unsigned seed = first; seed < first + kGraphs; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const RandomCase random = MakeRandomCase(seed);
+    ExpectMatchesInterpreter(random.graph, targets[seed % targets.size()], random.sizes);
+  }
+}
+
+}  // namespace
+}  // namespace ferry
