@@ -1,0 +1,231 @@
+"""Symbolic dimensions, and the arithmetic on shapes that exporters write."""
+
+import itertools
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import ferry
+from tests.onnx.models import (
+    INT64_MAX,
+    INT64_MIN,
+    assemble,
+    assert_matches_onnxruntime,
+    assert_same,
+    load,
+    parse,
+    random,
+    refusal,
+)
+
+FLATTEN = """(float[N,3,4,4] x) => (float[1,48] y) {
+    shape = Shape(x)
+    n = Gather(shape, zero)
+    first = Unsqueeze(n, axes)
+    flat = Concat<axis=0>(first, rest)
+    y = Reshape(x, flat)
+}"""
+
+
+def flatten_model():
+    return parse(FLATTEN, zero=0, axes=[0], rest=[-1])
+
+
+def test_a_computed_shape_follows_the_batch_whatever_the_output_declares():
+    session = load(flatten_model())
+    for batch in [1, 5, 0, 2]:
+        x = random(batch, 3, 4, 4)
+        assert_same(session.run(None, {"x": x}), [x.reshape(batch, 48)])
+
+
+def test_dims_fix_a_symbol():
+    model = flatten_model()
+    assert load(model, dims={"N": 2}).run(None, {"x": random(2, 3, 4, 4)})[0].shape == (2, 48)
+    assert "[2,3,4,4]" in refusal(model, {"x": random(3, 3, 4, 4)}, dims={"N": 2})
+
+
+def test_an_unknown_dimension_is_refused_with_those_that_exist():
+    with pytest.raises(ferry.Error, match=r'"batch".*\bN\b'):
+        ferry.compile(flatten_model().SerializeToString(), dims={"batch": 2})
+
+
+@pytest.mark.parametrize("unknown", [None, -1, "?"])
+def test_each_unnamed_dimension_is_a_symbol_of_its_own(unknown):
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [unknown, unknown])
+    session = load(assemble([helper.make_node("Transpose", ["x"], ["y"])], [x], ["y"]))
+    assert session.get_inputs()[0].shape == ["x_dim0", "x_dim1"]
+    assert_same(session.run(None, {"x": random(3, 5)}), [random(3, 5).T])
+
+
+def test_expand_as_pytorch_writes_it():
+    # -1 stands for "keep this axis", which the export turns into 1 with Equal and Where.
+    model = parse(
+        """(float[N,1,H,W] x, float[1,3] row) => (float[N,?,3] y) {
+            pooled = MaxPool<kernel_shape=[3,3], strides=[2,2]>(x)
+            shape = Shape(pooled)
+            sides = Slice(shape, two, end)
+            area = ReduceProd(sides)
+            n = Shape<end=1>(x)
+            asked = Concat<axis=0>(n, area, keep)
+            rank = Shape(asked)
+            ones = ConstantOfShape<value=int64[1] {1}>(rank)
+            marks = Mul(ones, keep)
+            kept = Equal(asked, marks)
+            target = Where(kept, ones, asked)
+            y = Expand(row, target)
+        }""",
+        two=[2],
+        end=[INT64_MAX],
+        keep=[-1],
+    )
+    sizes = [(1, 1, 3, 3), (2, 1, 8, 5), (3, 1, 7, 12)]
+    assert_matches_onnxruntime(model, *({"x": random(*s), "row": random(1, 3)} for s in sizes))
+
+
+def test_heads_split_and_scale_by_computed_sizes():
+    model = parse(
+        """(float[B,T,12] x) => (float[B,3,T,4] y) {
+            shape = Shape(x)
+            narrow = Cast<to=6>(shape)
+            wide = Cast<to=7>(narrow)
+            lead, width = Split(wide, lengths)
+            depth = Div(width, heads)
+            target = Concat<axis=0>(lead, heads, depth)
+            split = Reshape(x, target)
+            turned = Transpose<perm=[0,2,1,3]>(split)
+            real = Cast<to=1>(depth)
+            root = Sqrt(real)
+            y = Div(turned, root)
+        }""",
+        lengths=[2, 1],
+        heads=[3],
+    )
+    assert_matches_onnxruntime(model, *({"x": random(b, t, 12)} for b, t in [(1, 1), (3, 7)]))
+
+
+def test_ranges_and_tables_follow_a_length():
+    model = parse(
+        """(float[T] x, float[9] table) => (int64[T] up, int64[?] down, float[T] y, float[?] z) {
+            length = Size(x)
+            up = Range(zero, length, one)
+            down = Range(length, one, minus_two)
+            end = Shape(x)
+            part = Slice(table, start, end)
+            y = Add(x, part)
+            back = Neg(end)
+            z = Slice(table, back, far)
+        }""",
+        zero=0,
+        one=1,
+        minus_two=-2,
+        start=[0],
+        far=[INT64_MAX],
+    )
+    assert_matches_onnxruntime(model, *({"x": random(t), "table": random(9)} for t in [1, 4, 9]))
+    assert "do not broadcast" in refusal(model, {"x": random(10), "table": random(9)})
+
+
+@pytest.mark.parametrize(
+    ("formula", "oracle"),
+    [
+        ("r = Div(a, three)", lambda a: int(a / 3)),
+        ("m = Neg(three) r = Div(a, m)", lambda a: int(a / -3)),
+        ("r = Mod(a, three)", lambda a: a % 3),
+        ("r = Mod<fmod=1>(a, three)", lambda a: int(np.fmod(a, 3))),
+        ("r = Abs(a)", abs),
+        ("r = Min(a, three)", lambda a: min(a, 3)),
+        ("c = Equal(a, three) r = Where(c, five, a)", lambda a: 5 if a == 3 else a),
+        ("c = Less(a, three) d = Not(c) r = Cast<to=7>(d)", lambda a: int(a >= 3)),
+        ("c = Cast<to=9>(a) r = Cast<to=7>(c)", lambda a: int(a != 0)),
+    ],
+)
+def test_arithmetic_on_sizes_is_exact_on_both_sides_of_zero(formula, oracle):
+    model = parse(
+        f"""(float[N] x) => (float[?] y) {{
+            n = Shape(x)
+            a = Sub(n, five)
+            {formula}
+            length = Add(r, five)
+            y = ConstantOfShape(length)
+        }}""",
+        three=[3],
+        five=[5],
+    )
+    session = load(model)
+    for n in range(12):
+        assert session.run(None, {"x": random(n)})[0].shape == (oracle(n - 5) + 5,)
+
+
+def slice_by_the_specification(x, start, end, step):
+    n = len(x)
+    start, end = (bound + n if bound < 0 else bound for bound in (start, end))
+    if step > 0:
+        return x[max(start, 0) : max(end, 0) : step]
+    return x[np.arange(min(max(start, 0), n - 1), max(min(end, n), -1), step)]
+
+
+@pytest.mark.parametrize("step", [1, 2, -1, -3])
+def test_slices_of_a_symbolic_axis_clamp_their_bounds(step):
+    bounds = list(itertools.product([0, 2, -1, -4, INT64_MAX], [1, -2, 2**31 - 1, INT64_MIN]))
+    numbers = {0, step, *itertools.chain(*bounds)}
+    constants = [numpy_helper.from_array(np.array([k]), str(k)) for k in sorted(numbers)]
+    nodes = [
+        helper.make_node("Slice", ["x", str(start), str(end), "0", str(step)], [f"{start}:{end}"])
+        for start, end in bounds
+    ]
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["N"])
+    session = load(assemble(nodes, [x], [node.output[0] for node in nodes], 18, constants))
+    for n in [1, 2, 3, 7]:
+        want = [slice_by_the_specification(random(n), *pair, step) for pair in bounds]
+        assert_same(session.run(None, {"x": random(n)}), want)
+
+
+def test_the_last_row_of_a_symbolic_axis_broadcasts():
+    model = parse(
+        """(float[N,3] x) => (float[N,3] y, float[3] z) {
+            last = Slice(x, start, end)
+            y = Sub(x, last)
+            z = Gather(x, index)
+        }""",
+        start=[-1],
+        end=[INT64_MAX],
+        index=-2,
+    )
+    assert_matches_onnxruntime(model, {"x": random(2, 3)}, {"x": random(5, 3)})
+    assert "index -2 is out of range" in refusal(model, {"x": random(1, 3)})
+
+
+def test_same_padding_follows_symbolic_sides():
+    model = parse(
+        """(float[1,2,H,W] x) => (float[1,3,?,?] y) {
+            c = Conv<auto_pad="SAME_UPPER", strides=[2,1]>(x, w)
+            y = MaxPool<auto_pad="SAME_LOWER", kernel_shape=[3,3], strides=[2,2]>(c)
+        }""",
+        w=random(3, 2, 3, 2),
+    )
+    assert_matches_onnxruntime(model, *({"x": random(1, 2, h, w)} for h, w in [(7, 8), (10, 5)]))
+
+
+def test_squeeze_without_axes_refuses_a_size_that_would_change_the_rank():
+    model = parse("(float[N,1,3] x) => (float[N,3] y) { y = Squeeze(x) }")
+    assert_matches_onnxruntime(model, {"x": random(2, 1, 3)})
+    assert "the rank changes when N is 1" in refusal(model, {"x": random(1, 1, 3)})
+
+
+def test_an_input_that_decides_a_shape_is_needed_when_compiling():
+    model = parse(
+        """(float[12] x, int64[2] half) => (float[?,?] y) {
+            shape = Add(half, half)
+            y = Reshape(x, shape)
+        }"""
+    )
+    halves = [np.array([1, 3]), np.array([3, 1])]
+    assert_matches_onnxruntime(model, *({"x": random(12), "half": half} for half in halves))
+    with pytest.raises(ferry.Error, match='input "half"'):
+        ferry.compile(model.SerializeToString())
+
+
+def test_an_input_whose_shape_alone_decides_one_is_not():
+    module = ferry.compile(flatten_model().SerializeToString())
+    assert [port.name for port in ferry.Session(module).get_inputs()] == ["x"]
