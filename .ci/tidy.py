@@ -36,24 +36,36 @@ def compiler_command(entry: Entry) -> list[str]:
     return [word for word in words if "pch" not in word or not word.startswith(("-f", "-W"))]
 
 
-def fingerprint(entry: Entry) -> str:
-    compiler = compiler_command(entry)
+def plain_command(entry: Entry) -> list[str]:
+    """The compiler and its flags, with no files and no precompiled header, which is GCC's own."""
+    command = []
+    words = iter(shlex.split(entry["command"]))
+    for word in words:
+        if word in {"-o", "-c", "-include"}:
+            next(words)
+        elif word not in {"-Winvalid-pch", "-fpch-preprocess"}:
+            command.append(word)
+    return command
+
+
+def fingerprint(file: str, command: list[str]) -> str:
     parts = [
         output_of([TIDY, "--version"]),
-        output_of([TIDY, "--dump-config", entry["file"], "--"]),
-        shlex.join(compiler).encode(),
-        output_of([*compiler, "-E", "-C", "-P", "-dD", "-dI", "-w", entry["file"]]),
+        (ROOT / ".clang-tidy").read_bytes(),
+        shlex.join([*command, file]).encode(),
+        output_of([*command, "-E", "-C", "-P", "-dD", "-dI", "-w", file]),
     ]
     # Without the checkout's own path, clones share their results.
     return hashlib.sha256(b"\0".join(parts).replace(bytes(ROOT), b"")).hexdigest()
 
 
 def passes(entry: Entry) -> bool:
-    record = PASSES / fingerprint(entry)
+    command = plain_command(entry)
+    record = PASSES / fingerprint(entry["file"], command)
     if record.exists():
         return True
-    command = [TIDY, "--quiet", entry["file"], "--", *compiler_command(entry)[1:]]
-    result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
+    tidy = [TIDY, "--quiet", entry["file"], "--", *command[1:]]
+    result = subprocess.run(tidy, cwd=BUILD, capture_output=True, text=True)
     name = Path(entry["file"]).relative_to(ROOT)
     if result.returncode != 0:
         print(f"{name}: FAILED\n{result.stdout}{result.stderr}", flush=True)

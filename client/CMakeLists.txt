@@ -1,7 +1,3 @@
-if(NOT TARGET ferry_compiler)
-  return()
-endif()
-
 find_package(nlohmann_json CONFIG REQUIRED)
 # libzip's own CMake package fails where its command-line tools are not installed.
 find_package(PkgConfig REQUIRED)

@@ -13,6 +13,7 @@ add_executable(ferry
   run.cc
   text.cc)
 target_link_libraries(ferry PRIVATE ferry_client CLI11::CLI11)
+target_precompile_headers(ferry REUSE_FROM ferry_headers)
 
 if(NOT SKBUILD)
   install(TARGETS ferry)

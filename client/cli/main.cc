@@ -38,8 +38,13 @@ class CommandBuilder {
     return app_.add_option(names, value, help)->option_text(placeholder)->allow_extra_args(false);
   }
 
-  CLI::Option* Model(const char* help) {
-    return app_.add_option("MODEL", flags_.models, help)->required()->type_name("");
+  void Models(const char* help) {
+    app_.add_option("MODEL", flags_.models, help)->required()->type_name("");
+  }
+
+  void Model(const char* help) {
+    const auto store = [&models = flags_.models](const std::string& path) { models = {path}; };
+    app_.add_option_function<std::string>("MODEL", store, help)->required()->type_name("");
   }
 
   void Inputs() {
@@ -96,7 +101,7 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
   auto compile = add("compile", CompileCommand, "Compile a model into a .ferry module",
                      "  ferry compile resnet50.onnx\n"
                      "  ferry compile bert.onnx -o bert.ferry --dim batch=1 --target x86-64-v3");
-  compile.Model("An ONNX file or a .fg graph")->expected(1);
+  compile.Model("An ONNX file or a .fg graph");
   compile.Option("-o,--output", flags.output, "OUT.ferry", "Default: the model's name, here");
   compile.Targets();
   compile.Compiles();
@@ -105,7 +110,7 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
   auto run = add("run", RunCommand, "Run a model once on a device",
                  "  ferry run resnet50.onnx --input photo.npy\n"
                  "  ferry run bert.ferry --server board:7070 --input tokens.npz --output out.npz");
-  run.Model("An ONNX file, a .fg graph or a .ferry module")->expected(1);
+  run.Model("An ONNX file, a .fg graph or a .ferry module");
   run.Inputs();
   run.Option("-o,--output", flags.output, "OUT.npz", "Save the outputs (default: sum them up)");
   run.Compiles();
@@ -115,7 +120,7 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
   auto bench = add("bench", BenchCommand, "Time models on devices",
                    "  ferry bench resnet50.onnx --server board:7070 --threads 2\n"
                    "  ferry bench bert.onnx --dim batch=1 --dim sequence=128 --runs 50 --json");
-  bench.Model("ONNX files, .fg graphs or .ferry modules");
+  bench.Models("ONNX files, .fg graphs or .ferry modules");
   bench.Inputs();
   bench.Option("--runs", flags.runs, "N", "Take N samples (default: until the median is sure)")
       ->check(AboveZero());
@@ -127,7 +132,7 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
   auto inspect = add("inspect", InspectCommand, "Show a module's signature, build and kernels",
                      "  ferry inspect resnet50.ferry\n"
                      "  ferry inspect bert.onnx --dim batch=1 --json");
-  inspect.Model("A .ferry module, or a model to compile first")->expected(1);
+  inspect.Model("A .ferry module, or a model to compile first");
   inspect.Targets();
   inspect.Compiles();
   inspect.Json();

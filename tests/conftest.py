@@ -1,0 +1,72 @@
+"""Fixtures for the tests that drive the built programs and the Python package."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def own_environment(tmp_path_factory, monkeypatch):
+    """Keeps the user's server and caches out of every test."""
+    monkeypatch.delenv("FERRY_SERVER", raising=False)
+    monkeypatch.setenv("FERRY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@dataclass
+class Agent:
+    process: subprocess.Popen
+    address: str
+
+    def stop(self):
+        self.process.terminate()
+        self.process.communicate(timeout=60)
+
+
+@pytest.fixture
+def start_agent(tmp_path_factory):
+    """Starts agents named "lab" on loopback, each with an empty cache, and stops them after."""
+    agents = []
+
+    def start(address="127.0.0.1:0"):
+        command = ["ferry-agent", "--listen", address, "--name", "lab", "--label", "room=a"]
+        command += ["--cache-dir", tmp_path_factory.mktemp("agent")]
+        agent = Agent(subprocess.Popen(command, stdout=subprocess.PIPE, text=True), address)
+        agents.append(agent)
+        ready = agent.process.stdout.readline()
+        assert ready.startswith("listening on ")
+        agent.address = ready.split()[-1]
+        return agent
+
+    yield start
+    for agent in agents:
+        if agent.process.returncode is None:
+            agent.stop()
+
+
+@pytest.fixture
+def agent(start_agent):
+    return start_agent()
+
+
+@pytest.fixture(params=["local", "lab"])
+def place(request, monkeypatch):
+    """Runs a test in process and then through an agent. Gives the id of the device."""
+    if request.param == "lab":
+        monkeypatch.setenv("FERRY_SERVER", request.getfixturevalue("agent").address)
+    return f"{request.param}/cpu:0"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs `ferry` in the test's own folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        command = ["ferry", *map(os.fspath, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
