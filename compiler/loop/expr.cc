@@ -169,6 +169,8 @@ Size ExtentOf(const Expr& index_variable) { return index_variable->range.high.va
 
 Expr Lane(int lanes) {
   if (lanes == 1) return 0;
+  // LLVM 19 miscompiles masked loads of other widths.
+  if (!std::has_single_bit<unsigned>(lanes)) Bug("a vector has %d lanes", lanes);
   return Expr::FromNode(
       {.opcode = Opcode::kLane, .type = kIndexType.WithLanes(lanes), .range = {0, lanes - 1}});
 }

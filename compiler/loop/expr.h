@@ -172,7 +172,7 @@ Expr Variable(std::string name, Type type);
 // A new index variable that stays from 0 up to `extent`.
 Expr IndexVariable(std::string name, const Size& extent);
 Size ExtentOf(const Expr& index_variable);
-// 0, 1, 2... in `lanes` lanes; plain 0 in one.
+// 0, 1, 2... in `lanes` lanes, a power of two; plain 0 in one.
 Expr Lane(int lanes);
 
 // The operation of any opcode from kAdd to kLessEqual. Where one operand is a plain number (an

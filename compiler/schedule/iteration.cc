@@ -28,7 +28,8 @@ std::vector<Size> DivisorsOf(const Expr& variable, const std::vector<Expr>& expr
       if (part.opcode() != Opcode::kDiv || !part.type().is_index) return;
       const Size stride = StrideOf(part.arg(0), variable).value_or(1);
       const Size divisor = part.arg(1).size().value();
-      if (stride != 0) divisors.push_back(divisor % stride == 0 ? divisor / stride : 1);
+      const bool divides = ProvablyAtMost(0, stride) && divisor % stride == 0;
+      if (stride != 0) divisors.push_back(divides ? divisor / stride : 1);
     });
   }
   return divisors;

@@ -33,6 +33,7 @@ def batch_parameters(*shape):
 
 OLD_FORMS = [
     case("ArgMax", 7, X, axis=1, keepdims=0),
+    case("AveragePool", 19, IMAGE, kernel_shape=[3, 2], pads=[1, 0, 1, 1]),
     case("AveragePool", 7, IMAGE, kernel_shape=[3, 2], pads=[1, 1, 1, 1], count_include_pad=1),
     case("BatchNormalization", 7, X, *batch_parameters(3, 5), spatial=0),
     case("BatchNormalization", 9, X, *batch_parameters(3), epsilon=0.01),

@@ -1,6 +1,5 @@
 #include "compiler/codegen/llvm/arithmetic.h"
 
-#include <bit>
 #include <utility>
 
 #include "common/status.h"
@@ -144,18 +143,12 @@ Value* Arithmetic::Cast(Value* value, loop::Type from, loop::Type to) const {
       type, IsSigned(to.dtype) ? intrinsic::fptosi_sat : intrinsic::fptoui_sat, {value});
 }
 
-// Joins halves, after filling the vector out to a power of two.
 Value* Arithmetic::ReduceLanes(Opcode combine, Value* vector, loop::Type type) const {
   if (type.dtype == DType::kBool) {
     const bool any = combine == Opcode::kOr || combine == Opcode::kMax;
     return any ? b_.CreateOrReduce(vector) : b_.CreateAndReduce(vector);
   }
-  unsigned lanes = std::bit_ceil<unsigned>(type.lanes);
-  llvm::SmallVector<int> order = llvm::createSequentialMask(0, type.lanes, 0);
-  order.resize(lanes, type.lanes);
-  Value* identity = Spread(Constant(Identity(combine, type.dtype)), type.lanes);
-  vector = b_.CreateShuffleVector(vector, identity, order);
-  while ((lanes /= 2) > 0) {
+  for (int lanes = type.lanes / 2; lanes > 0; lanes /= 2) {
     vector = Apply(combine, type,
                    {b_.CreateShuffleVector(vector, llvm::createSequentialMask(0, lanes, 0)),
                     b_.CreateShuffleVector(vector, llvm::createSequentialMask(lanes, lanes, 0))});

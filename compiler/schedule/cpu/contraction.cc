@@ -10,6 +10,7 @@
 // its share of the next, which follows in memory, so weights stream in behind the arithmetic.
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/schedule/cpu/generators.h"
 #include "compiler/schedule/cpu/strips.h"
@@ -21,8 +22,12 @@ namespace {
 
 constexpr int kUnroll = 4;
 constexpr int kCacheLineBytes = 64;
-// Tiles in one block. More would outgrow L1 with their sums, and leave too few tasks.
+// Tiles in one block. Fewer would read the panels too often, and more would outgrow L1 with their
+// sums.
+constexpr int64_t kMinBlockTiles = 4;
 constexpr int64_t kMaxBlockTiles = 16;
+// Enough for threads to share evenly.
+constexpr int64_t kFewestTasks = 12;
 
 struct Config {
   int tile_rows;
@@ -41,8 +46,11 @@ Config ChooseConfig(const MatrixProduct& p, const Target& target) {
   // The taps of a convolution read the same input many times over.
   const Shape depth = p.depth.Extents();
   const int64_t row_bytes = (depth.empty() ? 1 : depth.back().constant().value_or(256)) * bytes;
-  return {tile_rows,
-          std::clamp<int64_t>(target.l2_bytes / 2 / (row_bytes * tile_rows), 4, kMaxBlockTiles),
+  int64_t block_tiles = std::min(target.l2_bytes / 2 / (row_bytes * tile_rows), kMaxBlockTiles);
+  const Size work = ExtentOf(p.batch) * CeilDiv(ExtentOf(p.row), tile_rows) *
+                    CeilDiv(ExtentOf(p.column), p.panel_width);
+  if (work.constant()) block_tiles = std::min(block_tiles, CeilDiv(work, kFewestTasks).offset());
+  return {tile_rows, std::max(block_tiles, kMinBlockTiles),
           std::max<int64_t>(target.l1_bytes * 3 / 4 / (p.panel_width * bytes), 192)};
 }
 
@@ -243,11 +251,10 @@ class Generator {
         b_.Store(fused_.output(), Substitute(p_.offset, here),
                  strip.Masked(Substitute(p_.result, here)), strip.mask);
       };
-      if (columns.constant()) {
-        finish({0, static_cast<int>(columns.offset()), loop::Bool(true)});
-      } else {
-        ForStrips(b_, 0, columns, columns, lanes_, finish);
-      }
+      // Known columns are done at once, so that their long chains of arithmetic overlap.
+      const int lanes =
+          columns.constant() ? static_cast<int>(std::bit_ceil<unsigned>(p_.panel_width)) : lanes_;
+      ForStrips(b_, 0, columns, columns, lanes, finish);
     });
   }
 

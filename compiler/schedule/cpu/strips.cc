@@ -26,10 +26,13 @@ void ForStrips(loop::Builder& b, const Expr& begin, const Expr& end, const Size&
   const Size base = extent - rest;
   if (rest == 0) return;
   b.If(base < end, [&] {
-    if (rest.constant()) {
-      body({base, static_cast<int>(rest.offset()), loop::Bool(true)});
-    } else {
+    if (!rest.constant()) {
       body({base, lanes, loop::Lane(lanes) < rest});
+      return;
+    }
+    for (int piece = lanes / 2; piece > 0; piece /= 2) {
+      if ((rest.offset() & piece) != 0)
+        body({extent - rest % (2 * piece), piece, loop::Bool(true)});
     }
   });
 }

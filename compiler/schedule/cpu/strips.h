@@ -22,7 +22,7 @@ struct Strip {
 };
 
 // Covers from `begin` up to `end`, which lie on multiples of `lanes` or at `extent`, the end of the
-// whole loop. A known remainder gets a shorter vector, and a symbolic one a mask.
+// whole loop. A known remainder gets shorter vectors, and a symbolic one a mask.
 void ForStrips(loop::Builder& b, const loop::Expr& begin, const loop::Expr& end, const Size& extent,
                int lanes, const std::function<void(const Strip&)>& body);
 

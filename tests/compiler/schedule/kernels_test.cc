@@ -88,6 +88,13 @@ TEST(LoopNest, ReducesLongShortAndEmptyRows) {
               {{{"r", 3}, {"c", 5003}}, {{"r", 301}, {"c", 7}}, {{"r", 2}, {"c", 0}}});
 }
 
+TEST(LoopNest, PoolsStopAtTheEdgeOfEveryRow) {
+  ExpectRight(R"(graph(%x: float32[2,3,w]) {
+                   %1 = reshape(%x; shape=[1,2,3,w]) %2 = avg_pool(%1; pool_size=[3,2], padding=[1,0,1,1])
+                   %3 = avg_pool(%x; pool_size=[2], padding=[1,1], dilation=[2]) return a = %2, b = %3 })",
+              {{{"w", 9}}, {{"w", 24}}});
+}
+
 TEST(LoopNest, FindsPositionsOfExtremes) {
   ExpectRight(R"(graph(%x: int8[3,2,n]) {
                    %1 = arg_max(%x; axis=2) %2 = arg_min(%x; axis=0, last=1)
