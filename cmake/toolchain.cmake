@@ -17,7 +17,8 @@ endif()
 # sooner. The few files with hot loops ask for more with ferry_hot_sources().
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+# Every file gets -pthread, as some must, so that all can share precompiled headers.
+add_compile_options(-pthread -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

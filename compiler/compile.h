@@ -40,9 +40,13 @@ struct ModelInterface {
   std::vector<std::filesystem::path> external_files;
 };
 
+// How float32 is stored between kernels. Arithmetic is in float32 either way.
+enum class Precision : uint8_t { kFloat32, kFloat16 };
+
 struct CompileOptions {
   // At least one.
   std::vector<Target> targets;
+  Precision precision = Precision::kFloat32;
   // Symbols to fix; the others stay symbolic. A name that the model lacks is an error.
   SymbolValues dims;
   // Inputs to treat as constants. The module does not take them.

@@ -78,7 +78,7 @@ void ModuleBuilder::AddVariant(const Graph& fused, const Target& target, const D
   proto::Variant& variant = *module_.manifest.add_variants();
   variant.set_target(target.name);
   proto::Requirements& requirements = *variant.mutable_requirements();
-  requirements.set_kind("cpu");
+  requirements.set_kind(target.kind);
   requirements.set_architecture(target.architecture);
   for (const std::string& feature : target.features) requirements.add_features(feature);
 

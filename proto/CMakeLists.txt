@@ -17,7 +17,7 @@ endfunction()
 
 # The full library is a superset of the lite one, and a process may hold only one of the two.
 ferry_proto(ferry_device_proto device protobuf::libprotobuf)
-ferry_proto(ferry_module_proto module protobuf::libprotobuf)
+ferry_proto(ferry_module_proto module ferry_device_proto)
 ferry_proto(ferry_service_proto device_service ferry_device_proto ferry_module_proto)
 ferry_proto(ferry_worker_proto worker ferry_service_proto)
 

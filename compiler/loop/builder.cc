@@ -67,6 +67,14 @@ Buffer Builder::Allocate(std::string name, DType dtype, int64_t elements) {
   return buffer;
 }
 
+Buffer Builder::AllocateShared(std::string name, DType dtype, int64_t elements) {
+  Buffer buffer = NewBuffer(std::move(name), dtype);
+  block_.emplace_back(loop::Allocate{buffer, elements, /*shared=*/true});
+  return buffer;
+}
+
+void Builder::Barrier() { block_.emplace_back(loop::Barrier{}); }
+
 void Builder::Store(const Buffer& buffer, const Expr& index, const Expr& value, const Expr& mask) {
   if (mask.Is(false)) return;
   if (std::max(value.lanes(), mask.lanes()) > index.lanes()) Bug("a store has too few indices");

@@ -32,6 +32,8 @@ class Builder {
   Expr Let(std::string name, const Expr& value);
 
   Buffer Allocate(std::string name, DType dtype, int64_t elements);
+  Buffer AllocateShared(std::string name, DType dtype, int64_t elements);
+  void Barrier();
   // Casts `value` to the buffer's type.
   void Store(const Buffer& buffer, const Expr& index, const Expr& value,
              const Expr& mask = Bool(true));

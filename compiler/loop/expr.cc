@@ -263,6 +263,14 @@ Expr ReduceLanes(Opcode combine, const Expr& vector) {
                          .combine = combine});
 }
 
+Expr LaneOf(const Expr& vector, int lane) {
+  if (vector.lanes() == 1) return vector;
+  return Expr::FromNode({.opcode = Opcode::kLaneOf,
+                         .type = vector.type().Scalar(),
+                         .args = {vector},
+                         .integer = lane});
+}
+
 Expr WithArgs(const Expr& expr, std::vector<Expr> args) {
   if (std::ranges::equal(expr->args, args, {}, &Expr::get, &Expr::get)) return expr;
   switch (expr.opcode()) {
@@ -271,6 +279,7 @@ Expr WithArgs(const Expr& expr, std::vector<Expr> args) {
     case Opcode::kBitcast: return Bitcast(expr.dtype(), args[0]);
     case Opcode::kSelect: return Select(args[0], args[1], args[2]);
     case Opcode::kLoad: return Load(expr->buffer, args[0], args[1]);
+    case Opcode::kLaneOf: return LaneOf(args[0], static_cast<int>(expr->integer));
     case Opcode::kReduceLanes: return ReduceLanes(expr->combine, args[0]);
     case Opcode::kCheckedIndex:
     case Opcode::kReduce: {

@@ -95,6 +95,7 @@ enum class Opcode : uint8_t {
   kCheckedIndex,  // (int64 value, mask); see CheckedIndex(). `sizes[0]` is the extent.
   kReduce,        // (variable, body), joined by `combine`. Schedules turn these into loops.
   kReduceLanes,   // The lanes of a vector, joined by `combine`.
+  kLaneOf,        // Lane `integer` of a vector.
 };
 
 struct ExprNode;
@@ -224,6 +225,8 @@ Expr CheckedIndex(const Expr& value, const Size& extent, std::string message,
 // Joins body(0), body(1)... up to `extent`, in any order.
 Expr Reduce(Opcode combine, const Size& extent, const std::function<Expr(const Expr&)>& body);
 Expr ReduceLanes(Opcode combine, const Expr& vector);
+// One lane of a vector that is not an index, or a scalar itself.
+Expr LaneOf(const Expr& vector, int lane);
 
 // The same operation on other operands, simplified afresh.
 Expr WithArgs(const Expr& expr, std::vector<Expr> args);

@@ -172,6 +172,7 @@ std::string Printer::Compose(const Expr& expr, const std::vector<std::string>& a
     case Opcode::kReduce:
       return absl::StrFormat("reduce(%s, %s < %s, %s)", Spelling(expr->combine), args[0],
                              SizeText(ExtentOf(expr.arg(0))), args[1]);
+    case Opcode::kLaneOf: return absl::StrFormat("%s.lane%d", args[0], expr->integer);
     case Opcode::kReduceLanes:
       return absl::StrFormat("reduce_lanes(%s, %s)", Spelling(expr->combine), args[0]);
     default: break;
@@ -221,8 +222,9 @@ void Printer::PrintStmt(const Stmt& stmt) {
         Line(Text(assign.variable) + " = " + value);
       },
       [&](const Allocate& allocate) {
-        Line(absl::StrFormat("allocate %s: %s[%d]", NameOf(allocate.buffer),
-                             Name(allocate.buffer->dtype), allocate.elements));
+        Line(absl::StrFormat("%s %s: %s[%d]", allocate.shared ? "shared" : "allocate",
+                             NameOf(allocate.buffer), Name(allocate.buffer->dtype),
+                             allocate.elements));
       },
       [&](const Store& store) {
         const std::string index = Text(store.index);
@@ -230,6 +232,7 @@ void Printer::PrintStmt(const Stmt& stmt) {
         const std::string value = Text(store.value);
         Line(absl::StrFormat("%s[%s%s] = %s", NameOf(store.buffer), index, mask, value));
       },
+      [&](const Barrier&) { Line("barrier"); },
       [&](const Prefetch& prefetch) {
         const std::string index = Text(prefetch.index);
         Line(absl::StrFormat("prefetch %s[%s]", NameOf(prefetch.buffer), index));
@@ -244,10 +247,11 @@ void Printer::PrintKernel(const Kernel& kernel) {
   for (const Buffer& buffer : kernel.buffers) {
     parameters.push_back(NameOf(buffer) + ": " + Name(buffer->dtype));
   }
-  PrintBlock(
-      absl::StrFormat("kernel %s(%s) for %s < %s", kernel.name, absl::StrJoin(parameters, ", "),
-                      Text(kernel.task), SizeText(ExtentOf(kernel.task))),
-      kernel.body);
+  const auto range = [&](const Expr& i) { return Text(i) + " < " + SizeText(ExtentOf(i)); };
+  std::string header = absl::StrFormat("kernel %s(%s) for %s", kernel.name,
+                                       absl::StrJoin(parameters, ", "), range(kernel.task));
+  if (kernel.thread.defined()) header += ", " + range(kernel.thread);
+  PrintBlock(header, kernel.body);
 }
 
 }  // namespace

@@ -35,12 +35,18 @@ struct Assign {
   Expr variable, value;
 };
 
-// Private memory with unknown contents, which lives to the end of its block. It is small enough
-// for a stack.
+// Memory with unknown contents, which lives to the end of its block. It is small enough for a
+// stack.
 struct Allocate {
   Buffer buffer;
   int64_t elements;
+  // One for all the threads of a task, and not one each.
+  bool shared = false;
 };
+
+// Waits for all the threads of the task, which must all come here, and then shows each what the
+// others have stored in shared memory.
+struct Barrier {};
 
 // Writes as many lanes as `index` has, where `mask` is true.
 struct Store {
@@ -54,12 +60,15 @@ struct Prefetch {
   Expr index;
 };
 
-struct Stmt : std::variant<For, If, Declare, Assign, Allocate, Store, Prefetch> {
+struct Stmt : std::variant<For, If, Declare, Assign, Allocate, Barrier, Store, Prefetch> {
   using variant::variant;
 };
 
 // Calls `visit` on every expression that `block` evaluates, in order. It may replace them.
 void ForEachExpr(Block& block, const std::function<void(Expr&)>& visit);
+
+// Calls `visit` on every statement, outer ones first.
+void ForEachStmt(Block& block, const std::function<void(Stmt&)>& visit);
 
 // A body that runs once for each task, in any order or at the same time.
 struct Kernel {
@@ -70,6 +79,8 @@ struct Kernel {
   // An index variable whose extent is the count of tasks.
   Expr task;
   Block body;
+  // On a GPU a task is a workgroup, and the body runs once for each value of this index variable.
+  Expr thread;
 };
 
 // For std::visit.

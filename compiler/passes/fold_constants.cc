@@ -40,15 +40,6 @@ std::vector<bool> FindFoldable(const Graph& graph) {
   return foldable;
 }
 
-std::vector<Tensor> Evaluate(const Node& node, const std::vector<Tensor>& inputs) {
-  try {
-    return EvaluateNode(node, inputs);
-  } catch (const Error& error) {
-    if (node.origins.empty()) throw;
-    throw Error(error.code(), absl::StrFormat("node \"%s\": %s", node.origins[0], error.what()));
-  }
-}
-
 }  // namespace
 
 Graph FoldConstants(const Graph& graph) {
@@ -72,7 +63,7 @@ Graph FoldConstants(const Graph& graph) {
       }
     }
     results[node.id] =
-        node.Is("constant") ? std::vector{*node.result().constant()} : Evaluate(node, inputs);
+        node.Is("constant") ? std::vector{*node.result().constant()} : EvaluateNode(node, inputs);
     if (std::ranges::none_of(users[node.id], needed_later)) return {};
     Values constants;
     for (const Tensor& tensor : results[node.id]) constants.push_back(folded.AddConstant(tensor));

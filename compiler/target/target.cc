@@ -28,6 +28,7 @@ std::optional<Target> FindLevel(std::string_view name) {
   const auto* level = std::ranges::find(kLevels, name, &Level::name);
   if (level == kLevels.end()) return std::nullopt;
   return Target{.name = std::string(name),
+                .kind = "cpu",
                 .architecture = "x86-64",
                 .features = FeaturesOfLevel(name).value(),
                 .llvm_triple = "x86_64-unknown-linux-gnu",

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,12 +17,31 @@ namespace proto {
 class DeviceInfo;
 }
 
+struct GpuTarget {
+  // As GpuLimits in proto/device.proto.
+  int workgroup_size = 0;
+  int shared_bytes = 0;
+  int bindings = 0;
+  int64_t binding_bytes = 0;
+  int64_t loop_trips = 0;
+
+  bool fast_shared_memory = false;
+  // The side of the square of sums that one thread should keep in a contraction.
+  int thread_tile = 0;
+  // A kernel with fewer threads than this leaves the device partly idle.
+  int64_t threads_to_fill = 0;
+};
+
 struct Target {
   // As users write it: "x86-64-v3".
   std::string name;
   // What a device must be and have, in the terms of proto/device.proto.
+  std::string kind;
   std::string architecture;
   std::vector<std::string> features;
+
+  // If there is one, the fields below it are unused.
+  std::optional<GpuTarget> gpu;
 
   std::string llvm_triple;
   // The processor whose timings LLVM schedules for. It adds no instructions to `features`.
@@ -36,10 +56,11 @@ struct Target {
   int Lanes(DType dtype) const { return vector_bytes / ByteWidth(dtype); }
 };
 
-// The target that a user names: "host", "x86-64-v3". An unknown name lists the known ones.
+// The target that a user names: "host", "x86-64-v3", "vulkan". An unknown name lists the known
+// ones.
 absl::StatusOr<Target> ParseTarget(std::string_view name);
 
-// The best target that the device runs, with the device's own cache sizes.
+// The best target that the device runs, with the device's own caches or limits.
 absl::StatusOr<Target> TargetFor(const proto::DeviceInfo& device);
 
 }  // namespace ferry

@@ -105,6 +105,9 @@ class Emitter {
         {Address(prefetch.buffer, prefetch.index), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
   }
 
+  // A task has one thread.
+  void operator()(const loop::Barrier&) {}
+
  private:
   BasicBlock* NewBlock() { return BasicBlock::Create(function_->getContext(), "", function_); }
 
@@ -191,6 +194,7 @@ class Emitter {
       case Opcode::kBitcast: return b_.CreateBitCast(Emit(e.arg(0)), math_.TypeOf(e.type()));
       case Opcode::kLoad: return Load(e);
       case Opcode::kCheckedIndex: return CheckedIndex(e);
+      case Opcode::kLaneOf: return b_.CreateExtractElement(Emit(e.arg(0)), e->integer);
       case Opcode::kReduceLanes:
         return math_.ReduceLanes(e->combine, Emit(e.arg(0)), e.arg(0).type());
       case Opcode::kReduce: Bug("a reduction was not lowered");
