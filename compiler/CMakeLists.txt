@@ -35,6 +35,7 @@ ferry_hot_sources(loop/cells.cc loop/evaluate.cc)
 
 add_subdirectory(onnx)
 
+find_package(glslang CONFIG REQUIRED)
 find_package(LLVM 19.1 CONFIG REQUIRED)
 find_library(LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
 find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
@@ -46,6 +47,13 @@ ferry_library(ferry_compiler
     codegen/llvm/link.cc
     codegen/llvm/shared_object.cc
     codegen/lower.cc
+    codegen/source/glsl.cc
+    codegen/source/glsl_arithmetic.cc
+    codegen/source/glsl_library.cc
+    codegen/source/glsl_memory.cc
+    codegen/source/glslang.cc
+    codegen/source/printer.cc
+    codegen/source/writer.cc
     compile.cc
     dump.cc
     module_builder.cc
@@ -71,5 +79,6 @@ ferry_library(ferry_compiler
     schedule/product.cc
     target/target.cc
   PUBLIC ferry_ir
-  PRIVATE ferry_hash ferry_onnx ${LLD_ELF} ${LLD_COMMON} LLVM z zstd)
+  PRIVATE ferry_hash ferry_onnx ${LLD_ELF} ${LLD_COMMON} LLVM z zstd
+    glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
 target_include_directories(ferry_compiler SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
