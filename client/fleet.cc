@@ -12,22 +12,34 @@ namespace {
 
 class ThisProcess : public Server {
  public:
-  absl::StatusOr<std::vector<proto::DeviceInfo>> ListDevices() override {
-    std::vector<proto::DeviceInfo> infos;
-    for (const std::unique_ptr<Device>& device : Devices()) infos.push_back(device->info());
-    return infos;
+  absl::StatusOr<DeviceList> ListDevices() override { return ListCandidates("all"); }
+
+  absl::StatusOr<DeviceList> ListCandidates(const std::string& selector) override {
+    DeviceList list;
+    for (const std::string& kind : LocalKinds()) {
+      if (!SelectorAllows(selector, kind)) continue;
+      const FoundDevices found = LocalDevices(kind, "local", {});
+      for (const auto& device : found.devices) list.devices.push_back(device->info());
+      list.notes.insert(list.notes.end(), found.notes.begin(), found.notes.end());
+    }
+    return list;
   }
 
   std::unique_ptr<Device> Open(const proto::DeviceInfo& info) override {
-    for (std::unique_ptr<Device>& device : Devices()) {
-      if (device->info().id() == info.id()) return std::move(device);
-    }
-    Bug("device %s was listed, but is not there", info.id());
+    std::unique_ptr<Device> device = OpenLocalDevice(info.id(), {});
+    if (!device) Bug("device %s was listed, but is not there", info.id());
+    return device;
   }
-
- private:
-  static std::vector<std::unique_ptr<Device>> Devices() { return LocalDevices("local", {}); }
 };
+
+// Holds every match. If there is none it holds all the devices, for the error to name.
+DeviceList ListFor(Server& fleet, const std::string& selector) {
+  DeviceList list = OrThrow(fleet.ListCandidates(selector));
+  if (absl::IsNotFound(SelectDevices(list.devices, selector).status())) {
+    return OrThrow(fleet.ListDevices());
+  }
+  return list;
+}
 
 }  // namespace
 
@@ -40,24 +52,25 @@ absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address) {
 
 absl::StatusOr<std::vector<proto::DeviceInfo>> SelectAll(
     Server& fleet, const std::vector<std::string>& selectors) {
-  FERRY_ASSIGN_OR_RETURN(const std::vector<proto::DeviceInfo> devices, fleet.ListDevices());
-  std::set<int> seen;
-  std::vector<proto::DeviceInfo> selected;
-  for (const std::string& selector : selectors) {
-    FERRY_ASSIGN_OR_RETURN(const std::vector<int> matches, SelectDevices(devices, selector));
-    for (const int index : matches) {
-      if (seen.insert(index).second) selected.push_back(devices[index]);
+  return Catch([&] {
+    std::set<std::string> seen;
+    std::vector<proto::DeviceInfo> selected;
+    for (const std::string& selector : selectors) {
+      const auto [devices, notes] = ListFor(fleet, selector);
+      for (const int index : OrThrow(SelectDevices(devices, selector, notes))) {
+        if (seen.insert(devices[index].id()).second) selected.push_back(devices[index]);
+      }
     }
-  }
-  return selected;
+    return selected;
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const std::string& address,
                                                    const std::string& selector) {
   return Catch([&] {
     const std::unique_ptr<Server> fleet = OrThrow(OpenFleet(address));
-    const std::vector<proto::DeviceInfo> devices = OrThrow(fleet->ListDevices());
-    return fleet->Open(devices[OrThrow(SelectDevice(devices, selector))]);
+    const auto [devices, notes] = ListFor(*fleet, selector);
+    return fleet->Open(devices[OrThrow(SelectDevice(devices, selector, notes))]);
   });
 }
 

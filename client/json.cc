@@ -28,8 +28,11 @@ Json SizeJson(const Size& size) {
 
 Json DeviceJson(const proto::DeviceInfo& device) {
   const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
-  return {{"id", device.id()},         {"kind", device.kind()}, {"name", device.name()},
-          {"target", device.target()}, {"labels", labels},      {"busy", device.busy()}};
+  const Json driver = device.has_gpu() ? Json(device.gpu().driver()) : Json();
+  return {{"id", device.id()},     {"kind", device.kind()},
+          {"name", device.name()}, {"target", device.target()},
+          {"labels", labels},      {"busy", device.busy()},
+          {"driver", driver},      {"software", device.gpu().software()}};
 }
 
 Json ReportJson(const BenchReport& report) {
@@ -87,8 +90,9 @@ Json VariantJson(const proto::Manifest& manifest, const proto::Variant& variant)
 
 }  // namespace
 
-std::string DevicesJson(const std::vector<proto::DeviceInfo>& devices) {
-  return Dump({{"devices", Array(devices, DeviceJson)}});
+std::string DevicesJson(const std::vector<proto::DeviceInfo>& devices,
+                        const std::vector<std::string>& notes) {
+  return Dump({{"devices", Array(devices, DeviceJson)}, {"notes", Array(notes)}});
 }
 
 std::string BenchJson(const std::vector<BenchReport>& reports) {

@@ -12,7 +12,8 @@
 
 namespace ferry {
 
-std::string DevicesJson(const std::vector<proto::DeviceInfo>& devices);
+std::string DevicesJson(const std::vector<proto::DeviceInfo>& devices,
+                        const std::vector<std::string>& notes);
 std::string BenchJson(const std::vector<BenchReport>& reports);
 // Throws Error if the manifest is damaged.
 std::string ManifestJson(const proto::Manifest& manifest);

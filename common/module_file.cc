@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/checksum.h"
 #include "common/file.h"
 #include "common/status.h"
 #include "common/version.h"
@@ -24,13 +25,6 @@ struct Header {
   uint64_t manifest_checksum;
 };
 static_assert(sizeof(Header) == 24 && std::endian::native == std::endian::little);
-
-// 64-bit FNV-1a.
-uint64_t Checksum(std::string_view contents) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : contents) hash = (hash ^ static_cast<uint8_t>(c)) * 0x100000001b3;
-  return hash;
-}
 
 size_t PaddingAfter(uint64_t offset) { return -offset % Bytes::kAlignment; }
 

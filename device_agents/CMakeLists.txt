@@ -1,3 +1,13 @@
+# volk opens the Vulkan loader at run time. It comes as a header and a source file. Its variables
+# have the names of Vulkan's functions, so they must stay hidden from the loader and the drivers.
+find_file(VOLK_SOURCE volk.c PATH_SUFFIXES include REQUIRED)
+cmake_path(GET VOLK_SOURCE PARENT_PATH volk_folder)
+add_library(ferry_volk STATIC ${VOLK_SOURCE})
+set_target_properties(ferry_volk PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_options(ferry_volk PRIVATE -O0)
+target_include_directories(ferry_volk SYSTEM PUBLIC ${volk_folder})
+target_link_libraries(ferry_volk PRIVATE ${CMAKE_DL_LIBS})
+
 ferry_library(ferry_runtime
   SOURCES
     cpu/cpu_device.cc
@@ -5,8 +15,13 @@ ferry_library(ferry_runtime
     cpu/shared_object.cc
     cpu/thread_pool.cc
     runtime/arena.cc
+    runtime/batches.cc
     runtime/bench.cc
+    runtime/blocks.cc
+    runtime/code_cache.cc
     runtime/devices.cc
+    runtime/hazards.cc
+    runtime/host_memory.cc
     runtime/local_executable.cc
     runtime/plan.cc
     runtime/program.cc
@@ -15,8 +30,20 @@ ferry_library(ferry_runtime
     runtime/statistics.cc
     runtime/variant.cc
     runtime/watchdog.cc
+    vulkan/adapter.cc
+    vulkan/context.cc
+    vulkan/memory.cc
+    vulkan/pipelines.cc
+    vulkan/recording.cc
+    vulkan/result.cc
+    vulkan/run_layout.cc
+    vulkan/spirv.cc
+    vulkan/stopwatch.cc
+    vulkan/support.cc
+    vulkan/vulkan_device.cc
+    vulkan/weights.cc
   PUBLIC ferry_common
-  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE ferry_volk Threads::Threads ${CMAKE_DL_LIBS})
 ferry_hot_sources(cpu/thread_pool.cc runtime/arena.cc)
 
 add_subdirectory(agent)

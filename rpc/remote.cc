@@ -289,11 +289,12 @@ class RemoteServer : public Server {
   explicit RemoteServer(std::shared_ptr<Connection> connection)
       : connection_(std::move(connection)) {}
 
-  absl::StatusOr<std::vector<proto::DeviceInfo>> ListDevices() override {
+  absl::StatusOr<DeviceList> ListDevices() override {
     return Catch([&] {
       const proto::ListDevicesReply reply = connection_->ListDevices();
       CheckProtocols(OwnVersions(), reply.versions());
-      return std::vector<proto::DeviceInfo>(reply.devices().begin(), reply.devices().end());
+      return DeviceList{{reply.devices().begin(), reply.devices().end()},
+                        {reply.notes().begin(), reply.notes().end()}};
     });
   }
 

@@ -29,13 +29,24 @@ struct ConnectOptions {
   absl::Duration timeout = absl::Seconds(5);
 };
 
+struct DeviceList {
+  std::vector<proto::DeviceInfo> devices;
+  // For people: why a kind has no device, or why one was left out.
+  std::vector<std::string> notes;
+};
+
 // Whatever serves devices at an address. Safe to use from several threads.
 class Server {
  public:
   virtual ~Server() = default;
 
   // Asks the server each time, so `busy` is current.
-  virtual absl::StatusOr<std::vector<proto::DeviceInfo>> ListDevices() = 0;
+  virtual absl::StatusOr<DeviceList> ListDevices() = 0;
+  // The same, but free to leave out devices that `selector` cannot match, if finding them is
+  // costly.
+  virtual absl::StatusOr<DeviceList> ListCandidates(const std::string& /*selector*/) {
+    return ListDevices();
+  }
   // `info` comes from ListDevices(). The result does not need this object to stay alive. Each
   // Executable that it loads has a session of its own, and shares the module's blobs so that it
   // can load them again.

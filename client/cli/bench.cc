@@ -84,8 +84,8 @@ std::string Format(const BenchReport& report) {
   std::vector<std::string> shapes;
   for (const auto& [name, dims] : report.shapes) shapes.push_back(name + ToString(dims));
   const std::string title =
-      absl::StrFormat("%s on %s (%s, %s, %s)", report.model, report.device, report.target,
-                      Count(report.threads, "thread"), report.precision);
+      absl::StrFormat("%s on %s (%s, %s)", report.model, report.device,
+                      FormatTarget(report.target, report.threads), report.precision);
   const Table table = {
       {"inputs", absl::StrJoin(shapes, " ")},
       {"median", absl::StrFormat("%s (95%%: %s to %s; %s, back to back)", ms(report.median_ms),

@@ -13,16 +13,21 @@ namespace ferry::cli {
 
 void DevicesCommand(const Flags& flags, Console& console) {
   const auto fleet = OrThrow(OpenFleet(flags.server));
-  const std::vector<proto::DeviceInfo> devices = OrThrow(fleet->ListDevices());
-  if (flags.json) return console.Result(DevicesJson(devices));
+  const auto [devices, notes] = OrThrow(fleet->ListDevices());
+  if (flags.json) return console.Result(DevicesJson(devices, notes));
 
-  Table table = {{"DEVICE", "NAME", "TARGET", "STATE", "LABELS"}};
+  Table table = {{"DEVICE", "NAME", "TARGET", "DRIVER", "STATE", "LABELS"}};
   for (const proto::DeviceInfo& device : devices) {
     const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
-    table.push_back({device.id(), device.name(), device.target(), device.busy() ? "busy" : "idle",
+    const std::string driver =
+        device.gpu().driver() + (device.gpu().software() ? ", software" : "");
+    table.push_back({device.id(), device.name(), device.target(), driver,
+                     device.busy() ? "busy" : "idle",
                      absl::StrJoin(labels, ",", absl::PairFormatter("="))});
   }
-  console.Result(FormatTable(table));
+  std::string text = FormatTable(table);
+  for (const std::string& note : notes) text += "note: " + Printable(note) + "\n";
+  console.Result(text);
 }
 
 }  // namespace ferry::cli

@@ -104,8 +104,8 @@ void RunCommand(const Flags& flags, Console& console) {
     if (flags.output.empty()) table.back().push_back(Summarize(tensor));
   }
   std::string text = FormatTable(table);
-  absl::StrAppendFormat(&text, "ran on %s (%s, %s) in %s", Printable(session->device().id()),
-                        Printable(outputs.load.target), Count(outputs.load.threads, "thread"),
+  absl::StrAppendFormat(&text, "ran on %s (%s) in %s", Printable(session->device().id()),
+                        FormatTarget(Printable(outputs.load.target), outputs.load.threads),
                         FormatMilliseconds(absl::ToDoubleMilliseconds(outputs.device_time)));
   if (!flags.server.empty()) text += "; uploaded " + FormatBytes(outputs.load.uploaded_bytes);
   if (!flags.output.empty()) text += "; wrote " + Printable(flags.output);

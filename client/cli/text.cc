@@ -58,6 +58,10 @@ std::string Count(int64_t count, std::string_view noun) {
   return absl::StrFormat("%d %s%s", count, noun, count == 1 ? "" : "s");
 }
 
+std::string FormatTarget(const std::string& target, int threads) {
+  return threads == 0 ? target : target + ", " + Count(threads, "thread");
+}
+
 std::string FormatBytes(uint64_t bytes) {
   if (bytes < 1000) return absl::StrFormat("%d B", bytes);
   if (bytes < 1'000'000) return absl::StrFormat("%.1f kB", bytes / 1e3);

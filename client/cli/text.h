@@ -18,6 +18,8 @@ std::string_view FirstCharacters(std::string_view text, size_t count);
 
 // "1 thread", "2 threads".
 std::string Count(int64_t count, std::string_view noun);
+// "x86-64-v3, 2 threads", or the target alone for a GPU, whose count is 0.
+std::string FormatTarget(const std::string& target, int threads);
 // "102.4 MB".
 std::string FormatBytes(uint64_t bytes);
 // "0.0123 ms", "45.6 ms": three significant digits or more.

@@ -1,39 +1,60 @@
 #include "device_agents/agent/agent.h"
 
 #include <memory>
-#include <vector>
+#include <string>
 
+#include "device_agents/runtime/devices.h"
+#include "device_agents/runtime/watchdog.h"
 #include "proto/worker.pb.h"
 #include "rpc/protocol.h"
 
 namespace ferry {
 namespace {
 
-std::vector<proto::DeviceInfo> FindDevices(Spawner& spawner) {
-  const std::unique_ptr<WorkerProcess> worker = spawner.Spawn(/*check=*/nullptr);
+// A GPU that is asleep takes some seconds to wake.
+constexpr absl::Duration kListingTime = absl::Seconds(20);
+
+// In a worker of its own, so that a driver which crashes or hangs costs only its kind.
+proto::ListDevicesReply FindDevices(Spawner& spawner, const std::string& kind) {
+  const absl::Duration deadline = MonotonicTime() + kListingTime;
+  const std::unique_ptr<WorkerProcess> worker = spawner.Spawn([&] {
+    if (MonotonicTime() > deadline) throw ChannelClosed();
+  });
   proto::WorkerRequest request;
-  request.mutable_list_devices();
-  worker->channel().Send(request);
+  request.set_list_devices(kind);
   proto::WorkerReply reply;
-  worker->channel().Receive(reply);
-  return {reply.devices().devices().begin(), reply.devices().devices().end()};
+  try {
+    worker->channel().Send(request);
+    worker->channel().Receive(reply);
+  } catch (const ChannelClosed&) {
+    reply.mutable_devices()->add_notes(
+        absl::StrFormat("%s: a driver %s while listing its devices; repair or remove it, and "
+                        "restart the agent",
+                        kind, MonotonicTime() > deadline ? "hung" : "crashed"));
+  }
+  return reply.devices();
+}
+
+proto::ListDevicesReply FindDevices(Spawner& spawner) {
+  proto::ListDevicesReply all;
+  for (const std::string& kind : LocalKinds()) all.MergeFrom(FindDevices(spawner, kind));
+  return all;
 }
 
 }  // namespace
 
 Agent::Agent(Spawner& spawner, BlobCache& cache, int64_t input_limit_bytes)
-    : machine_{.spawner = spawner,
+    : found_(FindDevices(spawner)),
+      machine_{.spawner = spawner,
                .cache = cache,
-               .devices = FindDevices(spawner),
+               .devices = {found_.devices().begin(), found_.devices().end()},
                .input_limit_bytes = input_limit_bytes} {}
 
 proto::ListDevicesReply Agent::ListDevices() {
-  proto::ListDevicesReply reply;
+  proto::ListDevicesReply reply = found_;
   *reply.mutable_versions() = OwnVersions();
   for (int index = 0; index < std::ssize(machine_.devices); ++index) {
-    proto::DeviceInfo& device = *reply.add_devices();
-    device = machine_.devices[index];
-    device.set_busy(machine_.queue.Busy(index));
+    reply.mutable_devices(index)->set_busy(machine_.queue.Busy(index));
   }
   return reply;
 }

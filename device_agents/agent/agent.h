@@ -13,7 +13,7 @@ namespace ferry {
 
 class Agent : public Service {
  public:
-  // Has a worker list the devices. Throws Error.
+  // Has workers list the devices. Throws Error.
   Agent(Spawner& spawner, BlobCache& cache, int64_t input_limit_bytes);
 
   proto::ListDevicesReply ListDevices() override;
@@ -25,6 +25,7 @@ class Agent : public Service {
   bool Idle() const { return machine_.exchanges_in_progress == 0; }
 
  private:
+  const proto::ListDevicesReply found_;
   Machine machine_;
 };
 

@@ -25,8 +25,9 @@ constexpr absl::Duration kHeartbeatInterval = absl::Milliseconds(200);
 
 class Worker {
  public:
-  Worker(FileDescriptor socket, std::vector<std::unique_ptr<Device>> devices)
-      : channel_(std::move(socket)), devices_(std::move(devices)) {}
+  Worker(FileDescriptor socket, const std::string& name,
+         const std::map<std::string, std::string>& labels)
+      : channel_(std::move(socket)), name_(name), labels_(labels) {}
 
   // Ends by throwing, once the channel has closed.
   [[noreturn]] void Serve() {
@@ -42,7 +43,7 @@ class Worker {
  private:
   void Answer(const WorkerRequest& request) {
     switch (request.kind_case()) {
-      case WorkerRequest::kListDevices: return ListDevices();
+      case WorkerRequest::kListDevices: return ListDevices(request.list_devices());
       case WorkerRequest::kLoad: return Load(request.load());
       case WorkerRequest::kStage: return Stage(request.stage());
       case WorkerRequest::kRun: return Run(request.run());
@@ -51,10 +52,12 @@ class Worker {
     }
   }
 
-  void ListDevices() {
+  void ListDevices(const std::string& kind) {
+    const FoundDevices found = LocalDevices(kind, name_, labels_);
     proto::WorkerReply reply;
     proto::ListDevicesReply& list = *reply.mutable_devices();
-    for (const auto& device : devices_) *list.add_devices() = device->info();
+    for (const auto& device : found.devices) *list.add_devices() = device->info();
+    list.mutable_notes()->Add(found.notes.begin(), found.notes.end());
     channel_.Send(reply);
   }
 
@@ -66,13 +69,12 @@ class Worker {
               ? Bytes()
               : OrThrow(MapFile(channel_.ReceiveDescriptors(1).front(), blob.hash())));
     }
-    const auto device = std::ranges::find(devices_, request.device(),
-                                          [](const auto& each) { return each->info().id(); });
-    if (device == devices_.end()) {
+    const std::unique_ptr<Device> device = OpenLocalDevice(request.device(), labels_);
+    if (!device) {
       throw Error(absl::StatusCode::kUnavailable,
                   absl::StrFormat("device %s has gone; restart the agent", request.device()));
     }
-    executable_ = OrThrow((*device)->Load(module, {.threads = request.threads()}));
+    executable_ = OrThrow(device->Load(module, {.threads = request.threads()}));
 
     const LoadReport& report = executable_->load_report();
     SessionReply reply;
@@ -150,7 +152,8 @@ class Worker {
   }
 
   Channel channel_;
-  std::vector<std::unique_ptr<Device>> devices_;
+  const std::string& name_;
+  const std::map<std::string, std::string>& labels_;
   std::unique_ptr<Executable> executable_;
   std::vector<Bytes> staged_;
 };
@@ -159,7 +162,7 @@ class Worker {
 
 void WorkerMain(FileDescriptor socket, const std::string& name,
                 const std::map<std::string, std::string>& labels) {
-  Worker(std::move(socket), LocalDevices(name, labels)).Serve();
+  Worker(std::move(socket), name, labels).Serve();
 }
 
 }  // namespace ferry

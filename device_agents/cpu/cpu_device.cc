@@ -1,7 +1,6 @@
 #include "device_agents/cpu/cpu_device.h"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "common/host_cpu.h"
@@ -10,6 +9,7 @@
 #include "device_agents/cpu/processor.h"
 #include "device_agents/cpu/shared_object.h"
 #include "device_agents/cpu/thread_pool.h"
+#include "device_agents/runtime/host_memory.h"
 #include "device_agents/runtime/local_executable.h"
 
 namespace ferry {
@@ -19,24 +19,8 @@ using Kind = Program::Buffer::Kind;
 
 constexpr int kMaxThreads = 1024;
 
-// Roughly what one core does in a nanosecond. It decides only how finely a launch is split.
-constexpr double kFlopsPerNanosecond = 50;
-constexpr double kBytesPerNanosecond = 20;
-
-double GuessNanoseconds(const Plan::Launch& launch) {
-  return (static_cast<double>(launch.flops) / kFlopsPerNanosecond) +
-         (static_cast<double>(launch.bytes) / kBytesPerNanosecond);
-}
-
-// Copies piece by piece, so that a mapped file and its copy are never both resident.
-void CopyBlob(const Bytes& blob, std::byte* destination) {
-  constexpr size_t kPiece = size_t{8} << 20;
-  for (size_t offset = 0; offset < blob.size(); offset += kPiece) {
-    const Bytes piece = blob.Slice(offset, std::min(kPiece, blob.size() - offset));
-    std::memcpy(destination + offset, piece.data(), piece.size());
-    piece.DropPages();
-  }
-}
+// Roughly that of one core. It decides only how finely a launch is split.
+constexpr Pace kCorePace = {.flops = 50, .bytes = 20};
 
 class CpuEngine final : public Engine {
  public:
@@ -45,7 +29,9 @@ class CpuEngine final : public Engine {
         code_(blobs[program.code_blob]),
         addresses_(program.buffers.size()),
         pool_(threads) {
-    for (const std::string& name : program.kernels) kernels_.push_back(code_.FindKernel(name));
+    for (const Program::Kernel& kernel : program.kernels) {
+      kernels_.push_back(code_.FindKernel(kernel.name));
+    }
     for (const Program::Launch& launch : program.launches) {
       arguments_.emplace_back(launch.buffers.size());
     }
@@ -144,7 +130,7 @@ class CpuEngine final : public Engine {
                        &error](int64_t begin, int64_t end, int thread) {
       kernel(buffers, scalars, begin, end, scratch + (thread * stride), &error);
     };
-    pool_.Run(sizes.tasks, GuessNanoseconds(sizes), body, [&] { watchdog.Check(); });
+    pool_.Run(sizes.tasks, GuessNanoseconds(sizes, kCorePace), body, [&] { watchdog.Check(); });
     if (error != 0) launch.Report(error);
   }
 

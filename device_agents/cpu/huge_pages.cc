@@ -4,7 +4,6 @@
 
 #include <memory>
 
-#include "common/host_limits.h"
 #include "common/status.h"
 #include "device_agents/runtime/arena.h"
 
@@ -12,9 +11,6 @@ namespace ferry {
 namespace {
 
 constexpr int64_t kHugePage = int64_t{2} << 20;
-
-// Asking the system takes longer than a run that needs less than this.
-constexpr int64_t kAlwaysAvailable = int64_t{16} << 20;
 
 }  // namespace
 
@@ -35,16 +31,6 @@ Bytes AllocateHugePages(int64_t bytes) {
   std::align(kHugePage, whole_pages, start, space);
   madvise(start, whole_pages, MADV_HUGEPAGE);
   return {start, static_cast<size_t>(bytes), owner};
-}
-
-void RequireMemory(int64_t needed, int64_t reusable, const char* purpose) {
-  if (needed - reusable <= kAlwaysAvailable) return;
-  const std::optional<int64_t> available = AvailableMemory();
-  if (!available || needed - reusable <= *available) return;
-  throw Error(absl::StatusCode::kResourceExhausted,
-              absl::StrFormat("out of memory: %d bytes are needed for %s, but %d are available on "
-                              "the device",
-                              needed, purpose, *available + reusable));
 }
 
 }  // namespace ferry

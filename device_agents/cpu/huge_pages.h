@@ -12,8 +12,4 @@ namespace ferry {
 // Error if it cannot be mapped.
 Bytes AllocateHugePages(int64_t bytes);
 
-// Throws Error, with both counts, if `needed` bytes are more than the process can still take plus
-// the `reusable` bytes that it would give up. Linux would lend them, and later kill the process.
-void RequireMemory(int64_t needed, int64_t reusable, const char* purpose);
-
 }  // namespace ferry

@@ -1,14 +1,31 @@
 #include "device_agents/runtime/devices.h"
 
+#include <utility>
+
 #include "device_agents/cpu/cpu_device.h"
+#include "device_agents/runtime/selector.h"
+#include "device_agents/vulkan/vulkan_device.h"
 
 namespace ferry {
 
-std::vector<std::unique_ptr<Device>> LocalDevices(
-    const std::string& agent_name, const std::map<std::string, std::string>& labels) {
-  std::vector<std::unique_ptr<Device>> devices;
-  devices.push_back(MakeCpuDevice(agent_name, labels));
-  return devices;
+std::vector<std::string> LocalKinds() { return {"cpu", "vulkan"}; }
+
+FoundDevices LocalDevices(const std::string& kind, const std::string& agent_name,
+                          const std::map<std::string, std::string>& labels) {
+  FoundDevices found;
+  if (kind == "cpu") found.devices.push_back(MakeCpuDevice(agent_name, labels));
+  if (kind == "vulkan") found = vulkan::FindDevices(agent_name, labels);
+  for (std::string& note : found.notes) note.insert(0, kind + ": ");
+  return found;
+}
+
+std::unique_ptr<Device> OpenLocalDevice(const std::string& id,
+                                        const std::map<std::string, std::string>& labels) {
+  FoundDevices found = LocalDevices(KindOf(id), AgentOf(id), labels);
+  for (std::unique_ptr<Device>& device : found.devices) {
+    if (device->info().id() == id) return std::move(device);
+  }
+  return nullptr;
 }
 
 }  // namespace ferry

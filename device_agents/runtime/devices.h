@@ -1,4 +1,5 @@
-// The devices of this machine.
+// The devices of this machine. They are found one kind at a time, because finding GPUs runs their
+// drivers, which are slow to start and may be broken.
 
 #pragma once
 
@@ -11,9 +12,22 @@
 
 namespace ferry {
 
-// The CPU comes first. Each device has the id "AGENT_NAME/KIND:INDEX" and carries `labels`. No
-// thread starts until a module is loaded.
-std::vector<std::unique_ptr<Device>> LocalDevices(const std::string& agent_name,
-                                                  const std::map<std::string, std::string>& labels);
+// The kinds that this build has a back end for, "cpu" first.
+std::vector<std::string> LocalKinds();
+
+struct FoundDevices {
+  std::vector<std::unique_ptr<Device>> devices;
+  // Why there are none, or why one was left out. Each starts with the kind: "vulkan: ...".
+  std::vector<std::string> notes;
+};
+
+// Each device has the id "AGENT_NAME/KIND:INDEX" and carries `labels`. The CPU starts no thread
+// until a module is loaded.
+FoundDevices LocalDevices(const std::string& kind, const std::string& agent_name,
+                          const std::map<std::string, std::string>& labels);
+
+// The device whose id LocalDevices() gave as `id`, or null if it is there no longer.
+std::unique_ptr<Device> OpenLocalDevice(const std::string& id,
+                                        const std::map<std::string, std::string>& labels);
 
 }  // namespace ferry

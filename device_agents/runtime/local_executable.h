@@ -21,15 +21,17 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  // Takes the memory that `plan` needs, and keeps enough for every earlier plan, even on failure.
+  // Takes the memory that `plan` needs, or refuses it. Earlier plans can still run, even on
+  // failure.
   virtual void Reserve(const Plan& plan) = 0;
 
-  // Runs a reserved plan once, allocating nothing, and returns the device's time for it.
-  // `step_times` is empty, or receives the time of each launch.
+  // Runs a reserved plan once, and returns the device's time for it. A steady run allocates
+  // nothing. `step_times` is empty, or receives the time of each launch.
   virtual absl::Duration Execute(const Plan& plan, std::span<const Tensor> inputs,
                                  std::span<Tensor> outputs, Watchdog& watchdog,
                                  std::span<absl::Duration> step_times) = 0;
 
+  // 0 for a GPU.
   virtual int threads() const = 0;
   // Weights and working memory.
   virtual int64_t held_bytes() const = 0;

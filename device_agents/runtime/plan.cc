@@ -64,6 +64,7 @@ void PlanBuffers(const Program& program, const Evaluator& sizes, Plan& plan) {
   for (size_t i = 0; i < program.buffers.size(); ++i) {
     const Program::Buffer& buffer = program.buffers[i];
     const int64_t bytes = sizes.Count(buffer.bytes);
+    plan.buffer_bytes.push_back(bytes);
     if (buffer.kind == Kind::kInput || buffer.kind == Kind::kOutput) {
       RequireTensorsSize(program, plan, buffer, bytes);
     } else if (buffer.kind == Kind::kTemporary && buffer.lifetime) {
@@ -85,6 +86,11 @@ void PlanLaunches(const Program& program, const Evaluator& sizes, Plan& plan) {
 }
 
 }  // namespace
+
+double GuessNanoseconds(const Plan::Launch& launch, const Pace& pace) {
+  return (static_cast<double>(launch.flops) / pace.flops) +
+         (static_cast<double>(launch.bytes) / pace.bytes);
+}
 
 Plan MakePlan(const Program& program, std::span<const Tensor> inputs) {
   const SymbolValues symbols = OrThrow(program.signature.Bind(inputs));

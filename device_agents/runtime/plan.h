@@ -25,6 +25,8 @@ struct Plan {
   std::vector<Dims> output_dims;
   int64_t input_bytes = 0;
   int64_t output_bytes = 0;
+  // One for each of the program's buffers.
+  std::vector<int64_t> buffer_bytes;
   // Has an offset for each of the program's buffers; only those of temporaries mean anything.
   ArenaLayout arena;
   // The most that any launch needs for each thread.
@@ -32,6 +34,14 @@ struct Plan {
   // One for each of the program's.
   std::vector<Launch> launches;
 };
+
+// What a processor does in a nanosecond.
+struct Pace {
+  double flops = 1;
+  double bytes = 1;
+};
+
+double GuessNanoseconds(const Plan::Launch& launch, const Pace& pace);
 
 // Throws Error if the inputs do not suit the program.
 Plan MakePlan(const Program& program, std::span<const Tensor> inputs);

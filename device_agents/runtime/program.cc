@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "common/bytes.h"
 #include "common/status.h"
+#include "device_agents/runtime/blocks.h"
 
 namespace ferry {
 namespace {
@@ -25,8 +26,9 @@ class ProgramReader {
       : manifest_(manifest), program_{.signature = OrThrow(Signature::Parse(manifest))} {}
 
   Program Read(const proto::Variant& variant) && {
+    for (const proto::Check& check : variant.checks()) program_.signature.AddCheck(check);
     program_.code_blob = Index(variant.code_blob(), manifest_.blobs_size(), "blob");
-    for (const proto::Kernel& kernel : variant.kernels()) program_.kernels.push_back(kernel.name());
+    for (const proto::Kernel& kernel : variant.kernels()) AddKernel(kernel);
     for (const proto::Buffer& buffer : variant.buffers()) AddBuffer(buffer);
     RequireOneBufferEach(Kind::kInput, program_.signature.inputs());
     RequireOneBufferEach(Kind::kOutput, program_.signature.outputs());
@@ -53,6 +55,15 @@ class ProgramReader {
   }
 
   Program::SizeId CountOrZero(const std::string& text) { return Count(text.empty() ? "0" : text); }
+
+  void AddKernel(const proto::Kernel& kernel) {
+    const uint64_t blob_bytes = manifest_.blobs(static_cast<int>(program_.code_blob)).bytes();
+    if (kernel.code_offset() > blob_bytes ||
+        kernel.code_bytes() > blob_bytes - kernel.code_offset()) {
+      InvalidManifest(absl::StrFormat("kernel \"%s\" is not inside the code", kernel.name()));
+    }
+    program_.kernels.push_back({kernel.name(), kernel.code_offset(), kernel.code_bytes()});
+  }
 
   void AddBuffer(const proto::Buffer& source) {
     Program::Buffer buffer{.bytes = Count(source.bytes())};
@@ -119,7 +130,33 @@ class ProgramReader {
       std::optional<Lifetime>& lifetime = program_.buffers[index].lifetime;
       lifetime = Lifetime{lifetime ? lifetime->first : step, step};
     }
+    ReadWrites(source, launch);
+    ReadWindows(source, launch);
     program_.launches.push_back(std::move(launch));
+  }
+
+  void ReadWrites(const proto::Launch& source, Program::Launch& launch) const {
+    launch.writes.resize(launch.buffers.size());
+    for (const uint32_t argument : source.written()) {
+      launch.writes[Index(argument, launch.buffers.size(), "argument")] = true;
+      const Kind kind = program_.buffers[launch.buffers[argument]].kind;
+      if (kind == Kind::kInput || kind == Kind::kConstant) {
+        InvalidManifest(launch.Where() + "a kernel writes an input or a constant");
+      }
+    }
+  }
+
+  static void ReadWindows(const proto::Launch& source, Program::Launch& launch) {
+    launch.windows.resize(launch.buffers.size());
+    for (const proto::Window& window : source.windows()) {
+      auto& known = launch.windows[Index(window.argument(), launch.buffers.size(), "argument")];
+      if (known) InvalidManifest(launch.Where() + "an argument has two windows");
+      if (window.offset() % kGpuAlignment != 0) {
+        InvalidManifest(absl::StrFormat("%sa window's offset, %d, is not a multiple of %d",
+                                        launch.Where(), window.offset(), kGpuAlignment));
+      }
+      known = {window.offset(), window.bytes()};
+    }
   }
 
   const proto::Manifest& manifest_;
@@ -129,12 +166,14 @@ class ProgramReader {
 
 }  // namespace
 
+std::string Program::Launch::Where() const {
+  if (nodes.empty()) return "";
+  return absl::StrFormat("node%s \"%s\": ", nodes.size() == 1 ? "" : "s",
+                         absl::StrJoin(nodes, "\", \""));
+}
+
 void Program::Launch::Report(uint32_t error_word) const {
-  std::string where;
-  if (!nodes.empty()) {
-    where = absl::StrFormat("node%s \"%s\": ", nodes.size() == 1 ? "" : "s",
-                            absl::StrJoin(nodes, "\", \""));
-  }
+  const std::string where = Where();
   if (error_word > errors.size()) Bug("%sa kernel reports the unknown error %d", where, error_word);
   Fail("%s%s", where, errors[error_word - 1]);
 }

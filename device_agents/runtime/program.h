@@ -28,9 +28,24 @@ struct Program {
     std::optional<Lifetime> lifetime;  // None if no launch names it.
   };
 
+  struct Kernel {
+    std::string name;
+    // A part of the code blob.
+    uint64_t code_offset = 0;
+    uint64_t code_bytes = 0;
+  };
+
+  struct Window {
+    uint64_t offset = 0;
+    uint64_t bytes = 0;
+  };
+
   struct Launch {
     uint32_t kernel = 0;
     std::vector<uint32_t> buffers;
+    // One of each for each of `buffers`.
+    std::vector<bool> writes;
+    std::vector<std::optional<Window>> windows;
     std::vector<SizeId> scalars;
     SizeId tasks = 0;
     SizeId scratch_bytes = 0;
@@ -39,13 +54,15 @@ struct Program {
     std::vector<std::string> nodes;
     std::vector<std::string> errors;
 
+    // How a message about it starts: `node "conv1": `.
+    std::string Where() const;
     // Throws the Error that a kernel's non-zero error word stands for.
     [[noreturn]] void Report(uint32_t error_word) const;
   };
 
   Signature signature;
   uint32_t code_blob = 0;
-  std::vector<std::string> kernels;
+  std::vector<Kernel> kernels;
   std::vector<Size> sizes;
   std::vector<Buffer> buffers;
   std::vector<Launch> launches;

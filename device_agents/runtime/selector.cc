@@ -28,7 +28,7 @@ bool Meets(const proto::DeviceInfo& device, const std::string& term) {
     return label != device.labels().end() && label->second == term.substr(equals + 1);
   }
   const std::string& id = device.id();
-  const std::string agent = id.substr(0, id.rfind('/'));
+  const std::string agent = AgentOf(id);
   if (!GivesKind(term)) return term == agent;
   return term == id || term == agent + "/" + device.kind() || agent + "/" + term == id ||
          term == device.kind();
@@ -50,15 +50,16 @@ std::vector<std::string> ParseTerms(const std::string& selector) {
   return terms;
 }
 
-std::string Listing(std::span<const proto::DeviceInfo> devices) {
-  if (devices.empty()) return "there are no devices";
-  std::string text = "the devices are:";
+std::string Listing(std::span<const proto::DeviceInfo> devices,
+                    std::span<const std::string> notes) {
+  std::string text = devices.empty() ? "there are no devices" : "the devices are:";
   for (const proto::DeviceInfo& device : devices) {
     const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
     absl::StrAppendFormat(&text, "\n  %s (%s)%s%s", device.id(), device.name(),
                           labels.empty() ? "" : " ",
                           absl::StrJoin(labels, ",", absl::PairFormatter("=")));
   }
+  for (const std::string& note : notes) text += "\nnote: " + note;
   return text;
 }
 
@@ -68,8 +69,23 @@ bool CanNameAgent(const std::string& name) {
   return name != "all" && !IsLabel(name) && !GivesKind(name);
 }
 
+std::string AgentOf(const std::string& id) { return id.substr(0, id.rfind('/')); }
+
+std::string KindOf(const std::string& id) {
+  const std::string last = id.substr(id.rfind('/') + 1);
+  return last.substr(0, last.find(':'));
+}
+
+bool SelectorAllows(std::string_view selector, const std::string& kind) {
+  const auto terms = Catch([&] { return ParseTerms(std::string(selector)); });
+  return terms.ok() && std::ranges::all_of(*terms, [&](const std::string& term) {
+           return !GivesKind(term) || KindOf(term) == kind;
+         });
+}
+
 absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo> devices,
-                                               std::string_view selector) {
+                                               std::string_view selector,
+                                               std::span<const std::string> notes) {
   FERRY_ASSIGN_OR_RETURN(const std::vector<std::string> terms,
                          Catch([&] { return ParseTerms(std::string(selector)); }));
   std::vector<int> matches;
@@ -78,15 +94,16 @@ absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo
     if (std::ranges::all_of(terms, met)) matches.push_back(i);
   }
   if (matches.empty()) {
-    return absl::NotFoundError(absl::StrFormat(
-        "no device matches \"%s\"; %s", selector.empty() ? "cpu" : selector, Listing(devices)));
+    return absl::NotFoundError(absl::StrFormat("no device matches \"%s\"; %s",
+                                               selector.empty() ? "cpu" : selector,
+                                               Listing(devices, notes)));
   }
   return matches;
 }
 
 absl::StatusOr<int> SelectDevice(std::span<const proto::DeviceInfo> devices,
-                                 std::string_view selector) {
-  FERRY_ASSIGN_OR_RETURN(const std::vector<int> matches, SelectDevices(devices, selector));
+                                 std::string_view selector, std::span<const std::string> notes) {
+  FERRY_ASSIGN_OR_RETURN(const std::vector<int> matches, SelectDevices(devices, selector, notes));
   const auto idle = std::ranges::find_if(matches, [&](int i) { return !devices[i].busy(); });
   return idle == matches.end() ? matches.front() : *idle;
 }

@@ -19,12 +19,22 @@ namespace ferry {
 // Whether a selector would read `name` as an agent, rather than as "all", a kind or a label.
 bool CanNameAgent(const std::string& name);
 
-// The indices of every match, in order. No match is kNotFound, and lists the devices.
+// The parts of a device's id.
+std::string AgentOf(const std::string& id);
+std::string KindOf(const std::string& id);
+
+// False only if no device of this kind could match.
+bool SelectorAllows(std::string_view selector, const std::string& kind);
+
+// The indices of every match, in order. No match is kNotFound, which lists the devices and the
+// `notes` on those that are missing.
 absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo> devices,
-                                               std::string_view selector);
+                                               std::string_view selector,
+                                               std::span<const std::string> notes = {});
 
 // The index of the first match that is not busy, or else of the first match.
 absl::StatusOr<int> SelectDevice(std::span<const proto::DeviceInfo> devices,
-                                 std::string_view selector);
+                                 std::string_view selector,
+                                 std::span<const std::string> notes = {});
 
 }  // namespace ferry

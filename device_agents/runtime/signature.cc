@@ -75,13 +75,15 @@ Signature::Signature(const proto::Manifest& manifest) {
       for (const Size& dim : spec.shape) RequireKnownSymbols(dim);
     }
   }
-  for (const proto::Check& check : manifest.checks()) {
-    if (!proto::Check::Relation_IsValid(check.relation())) {
-      InvalidManifest("a check has an unknown relation");
-    }
-    checks_.push_back({ReadSize(check.left()), check.relation() == proto::Check::EQUAL,
-                       ReadSize(check.right()), check.reason()});
+  for (const proto::Check& check : manifest.checks()) AddCheck(check);
+}
+
+void Signature::AddCheck(const proto::Check& check) {
+  if (!proto::Check::Relation_IsValid(check.relation())) {
+    InvalidManifest("a check has an unknown relation");
   }
+  checks_.push_back({ReadSize(check.left()), check.relation() == proto::Check::EQUAL,
+                     ReadSize(check.right()), check.reason()});
 }
 
 Size Signature::ReadSize(const std::string& text) const {

@@ -36,6 +36,9 @@ class Signature {
   // Parses a size of the same manifest. Throws Error if it is malformed or has an unknown symbol.
   Size ReadSize(const std::string& text) const;
 
+  // Has Bind() test one more check of the same manifest. Throws as ReadSize() does.
+  void AddCheck(const proto::Check& check);
+
  private:
   struct Check {
     Size left;

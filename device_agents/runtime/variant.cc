@@ -11,6 +11,25 @@
 namespace ferry {
 namespace {
 
+std::vector<std::string> ExceededLimits(const proto::GpuLimits& needs,
+                                        const proto::GpuLimits& has) {
+  std::vector<std::string> exceeded;
+  const auto compare = [&](int64_t needed, int64_t limit, const char* of) {
+    if (needed > limit) exceeded.push_back(absl::StrFormat("%d %s (it has %d)", needed, of, limit));
+  };
+  compare(needs.workgroup_size(), has.workgroup_size(), "invocations a workgroup");
+  compare(needs.shared_bytes(), has.shared_bytes(), "bytes of shared memory");
+  compare(needs.bindings(), has.bindings(), "storage buffers");
+  compare(needs.binding_bytes(), has.binding_bytes(), "bytes a binding");
+  if (has.loop_trips() == 0) return exceeded;
+  compare(needs.loop_trips(), has.loop_trips(), "trips of loops");
+  if (needs.loop_trips() == 0) {
+    exceeded.push_back(absl::StrFormat("loops of any length (its driver ends them after %d trips)",
+                                       has.loop_trips()));
+  }
+  return exceeded;
+}
+
 std::optional<std::string> Shortfall(const proto::Requirements& needs,
                                      const proto::DeviceInfo& device) {
   if (needs.kind() != device.kind()) {
@@ -21,12 +40,16 @@ std::optional<std::string> Shortfall(const proto::Requirements& needs,
     return absl::StrFormat("needs the architecture \"%s\", not \"%s\"", needs.architecture(),
                            cpu.architecture());
   }
+  const bool gpu = device.has_gpu();
+  const auto& features = gpu ? device.gpu().features() : cpu.features();
   std::vector<std::string> missing;
+  if (gpu) missing = ExceededLimits(needs.limits(), device.gpu().limits());
   for (const std::string& feature : needs.features()) {
-    if (std::ranges::count(cpu.features(), feature) == 0) missing.push_back(feature);
+    if (std::ranges::count(features, feature) == 0) missing.push_back(feature);
   }
   if (missing.empty()) return std::nullopt;
-  return absl::StrFormat("needs %s, which this CPU lacks", absl::StrJoin(missing, ", "));
+  return absl::StrFormat("needs %s, which this %s lacks", absl::StrJoin(missing, ", "),
+                         gpu ? "device" : "CPU");
 }
 
 }  // namespace
@@ -43,9 +66,11 @@ absl::StatusOr<int> ChooseVariant(const proto::Manifest& manifest,
     if (!shortfall) return i;
     reasons.push_back(absl::StrFormat("its code for %s %s", variant.target(), *shortfall));
   }
-  return absl::FailedPreconditionError(
-      absl::StrFormat("%s (%s) cannot run the module: %s; recompile with --target %s", device.id(),
-                      device.name(), absl::StrJoin(reasons, "; "), device.target()));
+  // A GPU's target says nothing of its limits.
+  const char* other_cure = device.has_gpu() ? ", or give the model in place of the module" : "";
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "%s (%s) cannot run the module: %s; recompile with --target %s%s", device.id(), device.name(),
+      absl::StrJoin(reasons, "; "), device.target(), other_cure));
 }
 
 }  // namespace ferry

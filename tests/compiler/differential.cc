@@ -68,7 +68,7 @@ absl::StatusOr<Module> CompileText(std::string_view text, const Target& target) 
 absl::StatusOr<std::vector<Tensor>> RunModule(const Module& module,
                                               const std::vector<Tensor>& inputs) {
   FERRY_ASSIGN_OR_RETURN(auto executable,
-                         LocalDevices("test", {})[0]->Load(module, {.threads = 2}));
+                         OpenLocalDevice("test/cpu:0", {})->Load(module, {.threads = 2}));
   FERRY_ASSIGN_OR_RETURN(RunResult result, executable->Run(inputs, {}));
   return std::move(result.outputs);
 }

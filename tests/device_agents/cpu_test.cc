@@ -40,7 +40,7 @@ using absl::StatusCode;
 using testing::ElementsAre;
 
 absl::StatusOr<std::unique_ptr<Executable>> TryLoad(const Module& module, int threads = 2) {
-  return LocalDevices("here", {})[0]->Load(module, {.threads = threads});
+  return OpenLocalDevice("here/cpu:0", {})->Load(module, {.threads = threads});
 }
 
 std::unique_ptr<Executable> Load(const Module& module, int threads = 2) {
@@ -72,7 +72,7 @@ proto::Launch& LaunchOf(Module& module) {
 }
 
 TEST(CpuDevice, DescribesItself) {
-  const auto devices = LocalDevices("bench3", {{"board", "pc"}});
+  const auto devices = LocalDevices("cpu", "bench3", {{"board", "pc"}}).devices;
   const proto::DeviceInfo& info = devices.at(0)->info();
   EXPECT_EQ(info.id(), "bench3/cpu:0");
   EXPECT_EQ(info.kind(), "cpu");

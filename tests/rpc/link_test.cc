@@ -141,7 +141,7 @@ TEST(VersionsTest, AModuleIsNotSentToAServerThatCannotReadIt) {
   old.set_module_format(0);
   const FakeServer fake(old);
   const auto server = OrThrow(Connect({fake.address()}));
-  ExpectError(server->Open(OrThrow(server->ListDevices())[0])->Load({}, {}),
+  ExpectError(server->Open(OrThrow(server->ListDevices()).devices[0])->Load({}, {}),
               StatusCode::kFailedPrecondition, {"has format", "up to 0", "upgrade the server"});
 }
 

@@ -54,14 +54,14 @@ class AgentTest : public testing::Test {
     if (!line.starts_with(ready)) Bug("the agent did not start: %s", line);
     address_ = line.substr(ready.size());
     server_ = OrThrow(Connect({address_}));
-    device_ = server_->Open(OrThrow(server_->ListDevices()).at(0));
+    device_ = server_->Open(OrThrow(server_->ListDevices()).devices.at(0));
   }
 
   std::unique_ptr<Executable> Load(const Module& module) {
     return OrThrow(device_->Load(module, {.threads = 1}));
   }
 
-  bool Busy() { return OrThrow(server_->ListDevices()).at(0).busy(); }
+  bool Busy() { return OrThrow(server_->ListDevices()).devices.at(0).busy(); }
   pid_t Helper() const { return ChildrenOf(agent_->pid()).at(0); }
   std::vector<pid_t> Workers() const { return ChildrenOf(Helper()); }
 

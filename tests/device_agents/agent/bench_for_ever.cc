@@ -11,7 +11,7 @@ int main(int argc, char** argv) {
   using namespace ferry;
   if (argc != 2) return 2;
   const auto server = OrThrow(Connect({argv[1]}));
-  const auto device = server->Open(OrThrow(server->ListDevices()).front());
+  const auto device = server->Open(OrThrow(server->ListDevices()).devices.front());
   const auto executable = OrThrow(device->Load(SlowModule(), {.threads = 1}));
   const std::vector inputs = {Tensor::FromInts(DType::kFloat32, {1}, {1})};
   return executable->Bench(inputs, {.runs = INT_MAX}, {}).ok() ? 0 : 1;

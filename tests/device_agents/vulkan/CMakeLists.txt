@@ -1,0 +1,24 @@
+find_program(GLSLANG glslangValidator REQUIRED)
+foreach(kernel add count double gather increment roomy wide)
+  string(TOUPPER ${kernel} macro)
+  add_custom_command(
+    OUTPUT ${kernel}.spv
+    COMMAND ${GLSLANG} --quiet --target-env vulkan1.1 -D${macro} -o ${kernel}.spv
+            ${CMAKE_CURRENT_SOURCE_DIR}/test_shaders.comp
+    DEPENDS test_shaders.comp)
+  list(APPEND shaders ${kernel}.spv)
+endforeach()
+
+ferry_library(ferry_vulkan_test_modules SOURCES test_modules.cc ${shaders}
+              PUBLIC ferry_common PRIVATE ferry_hash)
+target_compile_definitions(ferry_vulkan_test_modules
+                           PRIVATE FERRY_TEST_SHADERS="${CMAKE_CURRENT_BINARY_DIR}")
+
+add_library(ferry_vulkan_validation STATIC validation.cc)
+target_compile_options(ferry_vulkan_validation PRIVATE -O0)
+target_precompile_headers(ferry_vulkan_validation REUSE_FROM ferry_test_headers)
+target_link_libraries(ferry_vulkan_validation PUBLIC ferry_runtime GTest::gmock
+                      PRIVATE ${CMAKE_DL_LIBS})
+
+ferry_test(vulkan_test SOURCES limits_test.cc runs_test.cc
+           LIBRARIES ferry_volk ferry_vulkan_test_modules ferry_vulkan_validation)
