@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "client/environment.h"
+#include "common/environment.h"
 #include "common/status.h"
 #include "device_agents/runtime/devices.h"
 #include "device_agents/runtime/selector.h"

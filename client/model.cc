@@ -48,10 +48,11 @@ absl::StatusOr<Model> ModelOf(Module module) {
                {.inputs = PortsOf(signature.inputs()), .outputs = PortsOf(signature.outputs())}};
 }
 
-absl::Status CheckPrecision(const std::string& precision) {
-  if (precision == "fp32") return absl::OkStatus();
-  return absl::UnimplementedError(
-      absl::StrFormat("precision \"%s\" is not supported; this version has only fp32", precision));
+absl::StatusOr<Precision> ParsePrecision(const std::string& name) {
+  if (name == "fp32") return Precision::kFloat32;
+  if (name == "fp16") return Precision::kFloat16;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("precision \"%s\" is not supported; this version has fp32 and fp16", name));
 }
 
 absl::StatusOr<Module> CompileModel(const Model& model, const std::vector<std::string>& targets,

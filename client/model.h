@@ -28,8 +28,8 @@ absl::StatusOr<Model> ParseModel(std::string_view contents);  // Takes a copy.
 
 absl::StatusOr<Model> ModelOf(Module module);
 
-// Refuses every precision that the compiler does not have.
-absl::Status CheckPrecision(const std::string& precision);
+// "fp32" or "fp16".
+absl::StatusOr<Precision> ParsePrecision(const std::string& name);
 
 // Compiles ahead of time for the named targets, or for "host" if there are none. It uses no cache.
 absl::StatusOr<Module> CompileModel(const Model& model, const std::vector<std::string>& targets,

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "client/build_id.h"
-#include "client/environment.h"
 #include "client/feeds.h"
+#include "common/cache_root.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/module_file.h"
@@ -28,14 +28,8 @@ absl::StatusOr<Module> ReadEntry(const fs::path& path) {
 }  // namespace
 
 fs::path ModuleCache::DefaultFolder() {
-  if (const fs::path root = Environment("FERRY_CACHE_DIR"); !root.empty()) {
-    return root / "modules";
-  }
-  if (const fs::path root = Environment("XDG_CACHE_HOME"); root.is_absolute()) {
-    return root / "ferry/modules";
-  }
-  const fs::path home = Environment("HOME");
-  return home.empty() ? home : home / ".cache/ferry/modules";
+  const fs::path root = CacheRoot();
+  return root.empty() ? root : root / "modules";
 }
 
 ModuleCache::ModuleCache(fs::path folder, uint64_t capacity_bytes)
@@ -54,7 +48,8 @@ std::optional<std::string> ModuleCache::Key(const ModelSource& source,
 
   std::string hashes = Sha256(*compiler) + Sha256(device.SerializeAsString()) +
                        Fingerprint(options.dims, options.fixed_inputs) +
-                       Sha256(source.contents.view());
+                       Sha256(source.contents.view()) +
+                       std::to_string(static_cast<int>(options.precision));
   for (const fs::path& path : external_files) {
     const absl::StatusOr<Bytes> contents = MapFile(path);
     if (!contents.ok()) return std::nullopt;

@@ -72,7 +72,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model,
                                                          std::unique_ptr<Device> device,
                                                          SessionOptions options) {
   return Catch([&] {
-    OrThrow(CheckPrecision(options.precision));
+    OrThrow(ParsePrecision(options.precision));
     CheckDims(model.interface.inputs, options.dims);
     auto session = std::make_unique<Session>(Passkey(), std::move(device), std::move(options));
     session->Adopt(std::move(model));
@@ -132,10 +132,25 @@ std::vector<Tensor> Session::Program::Arguments(const Feeds& feeds) const {
   return arguments;
 }
 
+// A module's precision was fixed when it was compiled.
+void Session::AdoptPrecision(const Module& module) {
+  constexpr std::string_view kPrefix = "precision=";
+  std::string compiled = "fp32";
+  for (const std::string& option : module.manifest.build().options()) {
+    if (option.starts_with(kPrefix)) compiled = option.substr(kPrefix.size());
+  }
+  if (options_.precision != "fp32" && options_.precision != compiled) {
+    Fail("the module was compiled for %s; to use %s, give the model that it came from", compiled,
+         options_.precision);
+  }
+  options_.precision = compiled;
+}
+
 void Session::Adopt(Model model) {
   interface_ = std::move(model.interface);
   const ModelSource* source = std::get_if<ModelSource>(&model.contents);
   if (source == nullptr) {
+    AdoptPrecision(std::get<Module>(model.contents));
     programs_.push_back(Load(std::get<Module>(model.contents), ""));
   } else if (options_.exact_shapes) {
     source_ = *source;
@@ -178,6 +193,7 @@ std::shared_ptr<const Session::Program> Session::ProgramFor(const Feeds& feeds) 
 }
 
 Module Session::Compiled(const ModelSource& source, CompileOptions options) const {
+  options.precision = OrThrow(ParsePrecision(options_.precision));
   const ModuleCache cache(ModuleCache::DefaultFolder());
   const auto current_key = [&] {
     return ModuleCache::Key(source, interface_.external_files, options, device());

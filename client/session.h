@@ -76,6 +76,7 @@ class Session {
 
   // These throw Error.
   void Adopt(Model model);
+  void AdoptPrecision(const Module& module);
   std::shared_ptr<const Program> ProgramFor(const Feeds& feeds);
   Module Compiled(const ModelSource& source, CompileOptions options) const;
   std::shared_ptr<const Program> Load(Module module, std::string key);

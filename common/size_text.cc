@@ -124,7 +124,7 @@ class Parser {
     size_t end = 0;
     while (end < text_.size() && text_[end] != '"') end += text_[end] == '\\' ? 2 : 1;
     std::string name;
-    if (end >= text_.size() || !absl::CUnescape({text_.data(), end}, &name)) {
+    if (end >= text_.size() || !absl::CUnescape(std::string(text_.substr(0, end)), &name)) {
       Fail("a quoted symbol has a bad escape or no closing quote");
     }
     text_.remove_prefix(end + 1);

@@ -68,15 +68,25 @@ ferry_library(ferry_compiler
     passes/plan_memory.cc
     passes/recognise.cc
     passes/simplify.cc
+    passes/split_reductions.cc
+    passes/store_as_half.cc
+    program_builder.cc
     schedule/cpu/contraction.cc
     schedule/cpu/depthwise.cc
-    schedule/cpu/generators.cc
     schedule/cpu/loop_nest.cc
-    schedule/cpu/strips.cc
     schedule/cpu/tile.cc
+    schedule/depthwise_tile.cc
     schedule/fused_kernel.cc
+    schedule/gpu/contraction.cc
+    schedule/gpu/depthwise.cc
+    schedule/gpu/loop_nest.cc
+    schedule/gpu/tile.cc
+    schedule/gpu/windows.cc
     schedule/iteration.cc
     schedule/product.cc
+    schedule/reductions.cc
+    schedule/schedule.cc
+    schedule/strips.cc
     target/target.cc
   PUBLIC ferry_ir
   PRIVATE ferry_hash ferry_onnx ${LLD_ELF} ${LLD_COMMON} LLVM z zstd

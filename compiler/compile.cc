@@ -50,6 +50,7 @@ proto::BuildInfo Describe(const ModelSource& source, const CompileOptions& optio
   build.set_compiler_version(Version());
   build.set_source_hash(Sha256(source.contents.view()));
   for (const Target& target : options.targets) build.add_options("target=" + target.name);
+  if (options.precision == Precision::kFloat16) build.add_options("precision=fp16");
   for (const auto& [name, value] : options.dims) {
     build.add_options(absl::StrFormat("dim=%s=%d", name, value));
   }
@@ -67,8 +68,9 @@ Module CompileOrThrow(const ModelSource& source, const CompileOptions& options) 
     const Dump dump = targets.size() == 1 ? everything : everything.Within(target.name);
     // Importing afresh for each target lets the passes free the weights as they replace them.
     progress("importing", 0, 1);
-    builder.AddVariant(RunPasses(Import(source, options), target, dump, progress), target, dump,
-                       progress);
+    builder.AddVariant(
+        RunPasses(Import(source, options), target, options.precision, dump, progress), target, dump,
+        progress);
   }
   return std::move(builder).Finish(Describe(source, options));
 }

@@ -1,14 +1,10 @@
 #include "compiler/module_builder.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "common/hash.h"
-#include "compiler/codegen/llvm/shared_object.h"
-#include "compiler/loop/print.h"
-#include "compiler/schedule/cpu/generators.h"
+#include "compiler/program_builder.h"
 
 namespace ferry {
 namespace {
@@ -23,53 +19,6 @@ void SetSignature(const Graph::Port& port, proto::TensorSignature& signature) {
   for (const Size& size : port.value.shape()) signature.add_shape(ToString(size));
 }
 
-// The distinct kernels of one variant.
-class KernelTable {
- public:
-  // Returns the kernel's index.
-  uint32_t Add(LoweredKernel lowered) {
-    const std::string key = ToString(lowered.kernel) + absl::StrJoin(lowered.errors, "\n");
-    const auto [found, is_new] = index_by_text_.try_emplace(key, kernels_.size());
-    if (is_new) {
-      lowered.kernel.name = absl::StrFormat("k%d_%s", kernels_.size(), lowered.kernel.name);
-      kernels_.push_back(std::move(lowered));
-    }
-    return found->second;
-  }
-
-  const std::vector<LoweredKernel>& kernels() const { return kernels_; }
-
- private:
-  std::vector<LoweredKernel> kernels_;
-  std::unordered_map<std::string, uint32_t> index_by_text_;
-};
-
-proto::Launch MakeLaunch(const Node& node, const MemoryPlan& plan, const Target& target,
-                         KernelTable& table) {
-  proto::Launch launch;
-  int in_place = -1;
-  for (const Value& input : node.inputs) {
-    const int storage = plan.storage_of[input.node().id];
-    if (storage == plan.storage_of[node.id]) in_place = launch.buffers_size();
-    launch.add_buffers(storage);
-  }
-  if (in_place < 0) launch.add_buffers(plan.storage_of[node.id]);
-
-  const FusedKernel fused(node, in_place);
-  LoweredKernel lowered = Lower(cpu::Generate(fused, target), target);
-  for (const Size& scalar : lowered.scalars) launch.add_scalars(ToString(scalar));
-  for (const std::string& error : lowered.errors) launch.add_errors(error);
-  for (const std::string& origin : node.origins) launch.add_nodes(origin);
-  // An empty result needs no tasks, and its other sizes may make no sense.
-  const Size any = Min(Product(node.types[0].shape), 1);
-  launch.set_tasks(ToString(any * ExtentOf(lowered.kernel.task)));
-  launch.set_scratch_bytes("0");
-  launch.set_flops(ToString(fused.Flops()));
-  launch.set_bytes(ToString(fused.Bytes()));
-  launch.set_kernel(table.Add(std::move(lowered)));
-  return launch;
-}
-
 }  // namespace
 
 void ModuleBuilder::AddVariant(const Graph& fused, const Target& target, const Dump& dump,
@@ -77,26 +26,9 @@ void ModuleBuilder::AddVariant(const Graph& fused, const Target& target, const D
   if (module_.manifest.variants().empty()) AddSignature(fused);
   proto::Variant& variant = *module_.manifest.add_variants();
   variant.set_target(target.name);
-  proto::Requirements& requirements = *variant.mutable_requirements();
-  requirements.set_kind(target.kind);
-  requirements.set_architecture(target.architecture);
-  for (const std::string& feature : target.features) requirements.add_features(feature);
-
   const MemoryPlan plan = PlanMemory(fused);
   AddBuffers(fused, plan, variant);
-  KernelTable table;
-  for (const auto& node : fused.nodes()) {
-    if (!node->Is("fused")) continue;
-    progress("generating kernels", node->id, static_cast<int>(fused.nodes().size()));
-    *variant.add_program()->mutable_launch() = MakeLaunch(*node, plan, target, table);
-  }
-  for (const LoweredKernel& lowered : table.kernels()) {
-    variant.add_kernels()->set_name(lowered.kernel.name);
-    dump.Write(lowered.kernel.name + ".loops", [&] { return ToString(lowered.kernel); });
-  }
-  variant.set_code_blob(AddBlob(CompileSharedObject(table.kernels(), target, dump, [&](int done) {
-    progress("compiling kernels", done, variant.kernels_size());
-  })));
+  variant.set_code_blob(AddBlob(BuildProgram(fused, plan, target, dump, progress, variant)));
 }
 
 Module ModuleBuilder::Finish(proto::BuildInfo build) && {
@@ -108,14 +40,7 @@ void ModuleBuilder::AddSignature(const Graph& graph) {
   proto::Manifest& manifest = module_.manifest;
   for (const Graph::Port& port : graph.inputs()) SetSignature(port, *manifest.add_inputs());
   for (const Graph::Port& port : graph.outputs()) SetSignature(port, *manifest.add_outputs());
-  for (const Check& check : graph.checks()) {
-    proto::Check& entry = *manifest.add_checks();
-    entry.set_left(ToString(check.left));
-    entry.set_relation(check.relation == Check::Relation::kEqual ? proto::Check::EQUAL
-                                                                 : proto::Check::AT_MOST);
-    entry.set_right(ToString(check.right));
-    entry.set_reason(check.reason);
-  }
+  for (const Check& check : graph.checks()) *manifest.add_checks() = ToProto(check);
 }
 
 void ModuleBuilder::AddBuffers(const Graph& graph, const MemoryPlan& plan,

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
 #include "client/cli/input_files.h"
 #include "client/cli/options.h"
@@ -121,6 +122,8 @@ void ThrowIfAnyFailed(const std::vector<BenchReport>& reports) {
 
 void BenchCommand(const Flags& flags, Console& console) {
   const SessionOptions shared_options = SessionOptionsOf(flags, console);
+  const std::vector<std::string> precisions = absl::StrSplit(flags.precision, ',');
+  for (const std::string& precision : precisions) OrThrow(ParsePrecision(precision));
   const InputFiles inputs(flags.inputs);
   const auto fleet = OrThrow(OpenFleet(flags.server));
   const std::vector<proto::DeviceInfo> devices = OrThrow(SelectAll(*fleet, flags.devices));
@@ -128,24 +131,29 @@ void BenchCommand(const Flags& flags, Console& console) {
   for (const std::string& path : flags.models) models.push_back(OpenModel(path));
 
   std::vector<BenchReport> reports;
+  const auto add_row = [&](size_t i, const proto::DeviceInfo& device,
+                           const std::string& precision) {
+    const absl::StatusOr<BenchReport> measured = Catch([&] {
+      const Model model = OrThrow(models[i]);
+      SessionOptions options = shared_options;
+      options.precision = precision;
+      options.dims = DimsFor(model, models, options.dims);
+      return Measure(model, inputs, fleet->Open(device), options, flags.runs, console);
+    });
+    StopIfInterrupted();
+    BenchReport& report = reports.emplace_back(measured.value_or(BenchReport{
+        .device = device.id(),
+        .target = device.target(),
+        .precision = precision,
+        .error = measured.status(),
+    }));
+    report.model = flags.models[i];
+    for (const std::string& warning : report.warnings) console.Warning(warning);
+    if (measured.ok() && !flags.json) console.Result(Format(report));
+  };
   for (size_t i = 0; i < models.size(); ++i) {
     for (const proto::DeviceInfo& device : devices) {
-      const absl::StatusOr<BenchReport> measured = Catch([&] {
-        const Model model = OrThrow(models[i]);
-        SessionOptions options = shared_options;
-        options.dims = DimsFor(model, models, options.dims);
-        return Measure(model, inputs, fleet->Open(device), options, flags.runs, console);
-      });
-      StopIfInterrupted();
-      BenchReport& report = reports.emplace_back(measured.value_or(BenchReport{
-          .device = device.id(),
-          .target = device.target(),
-          .precision = flags.precision,
-          .error = measured.status(),
-      }));
-      report.model = flags.models[i];
-      for (const std::string& warning : report.warnings) console.Warning(warning);
-      if (measured.ok() && !flags.json) console.Result(Format(report));
+      for (const std::string& precision : precisions) add_row(i, device, precision);
     }
   }
   if (flags.json) console.Result(BenchJson(reports));

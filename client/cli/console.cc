@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "client/cli/text.h"
-#include "client/environment.h"
+#include "common/environment.h"
 #include "common/file.h"
 #include "common/status.h"
 

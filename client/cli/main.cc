@@ -54,12 +54,13 @@ class CommandBuilder {
 
   void Targets() {
     Option("--target", flags_.targets, "TARGET",
-           "host (the default), x86-64-v2, x86-64-v3 or x86-64-v4; repeatable");
+           "host (the default), x86-64-v2, x86-64-v3, x86-64-v4 or vulkan; repeatable");
   }
 
   void Compiles() {
     Option("--dim", flags_.dims, "NAME=N", "Fix the size of a symbolic dimension; repeatable");
-    Option("--precision", flags_.precision, "fp32", "The precision of the arithmetic");
+    Option("--precision", flags_.precision, "fp32|fp16",
+           "How weights and activations are stored; bench takes a list, as in fp32,fp16");
   }
 
   void Server() {

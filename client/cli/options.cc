@@ -43,14 +43,13 @@ SymbolValues ParseDims(const Flags& flags) {
 }
 
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
-  OrThrow(CheckPrecision(flags.precision));
-  return {.dims = ParseDims(flags),
+  return {.precision = OrThrow(ParsePrecision(flags.precision)),
+          .dims = ParseDims(flags),
           .dump_directory = flags.dump,
           .on_progress = CompileProgress(console)};
 }
 
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console) {
-  OrThrow(CheckPrecision(flags.precision));
   const auto on_upload = [&console](int64_t sent, int64_t total) {
     console.Progress(absl::StrFormat("uploading: %s of %s", FormatBytes(sent), FormatBytes(total)),
                      sent, total);

@@ -128,8 +128,7 @@ void RaiseFerryError(const std::exception_ptr& exception, void* /*payload*/) {
 
 Model CompileNamed(const Model& model, const std::vector<std::string>& targets,
                    const nb::dict& dims, const std::string& precision) {
-  OrThrow(CheckPrecision(precision));
-  CompileOptions options = {.dims = ToDims(dims)};
+  CompileOptions options = {.precision = OrThrow(ParsePrecision(precision)), .dims = ToDims(dims)};
   options.on_progress = [](const std::string&, int, int) {
     if (SignalRaised()) OrThrow(absl::CancelledError("cancelled"));
   };

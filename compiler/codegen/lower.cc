@@ -24,6 +24,7 @@ LoweredKernel Lower(loop::Kernel kernel, const Target& target) {
     expr = ExpandHalfCasts(ExpandMath(expr), converts_half);
     Walk(expr, [&](const loop::Expr& part) {
       if (part.opcode() == loop::Opcode::kCheckedIndex) AddIfNew(lowered.errors, part->text);
+      lowered.uses_float64 |= part.dtype() == DType::kFloat64;
       for (const Size& size : part->sizes) {
         if (!size.constant()) AddIfNew(lowered.scalars, size - size.offset());
       }

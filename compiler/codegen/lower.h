@@ -17,6 +17,7 @@ struct LoweredKernel {
   std::vector<Size> scalars;
   // The messages of its checks. A check that fails reports its place here, counting from 1.
   std::vector<std::string> errors;
+  bool uses_float64 = false;
 };
 
 LoweredKernel Lower(loop::Kernel kernel, const Target& target);

@@ -1,5 +1,8 @@
 #include "compiler/loop/stmt.h"
 
+#include "common/status.h"
+#include "compiler/loop/rewrite.h"
+
 namespace ferry::loop {
 
 void ForEachExpr(Block& block, const std::function<void(Expr&)>& visit) {
@@ -37,6 +40,34 @@ void ForEachStmt(Block& block, const std::function<void(Stmt&)>& visit) {
       ForEachStmt(branch->else_body, visit);
     }
   }
+}
+
+void ForEachAccess(Block& block, const std::function<void(const Buffer&, const Expr&)>& visit) {
+  ForEachStmt(block, [&](Stmt& stmt) {
+    if (const auto* store = std::get_if<Store>(&stmt)) visit(store->buffer, store->index);
+  });
+  ForEachExpr(block, [&](Expr& expr) {
+    Walk(expr, [&](const Expr& part) {
+      if (part.opcode() == Opcode::kLoad) visit(part->buffer, part.arg(0));
+    });
+  });
+}
+
+Size MostTrips(const Block& block) {
+  Size trips = 0;
+  for (const Stmt& stmt : block) {
+    if (const auto* branch = std::get_if<If>(&stmt)) {
+      // Threads that run in step go through both sides.
+      trips = trips + MostTrips(branch->then_body) + MostTrips(branch->else_body);
+    } else if (const auto* loop = std::get_if<For>(&stmt)) {
+      const std::optional<Size> count = (loop->end - loop->begin)->range.high;
+      if (!count) Bug("the loop over %s has no bound", loop->variable->text);
+      // The test that ends a loop is a trip too, and may pass through the body with no thread
+      // active.
+      trips = trips + (*count + 1) * (MostTrips(loop->body) + 1);
+    }
+  }
+  return trips;
 }
 
 }  // namespace ferry::loop

@@ -70,6 +70,12 @@ void ForEachExpr(Block& block, const std::function<void(Expr&)>& visit);
 // Calls `visit` on every statement, outer ones first.
 void ForEachStmt(Block& block, const std::function<void(Stmt&)>& visit);
 
+// Calls `visit` with the buffer and index of every load and store.
+void ForEachAccess(Block& block, const std::function<void(const Buffer&, const Expr&)>& visit);
+
+// A bound on the trips of all the loops that one run of `block` makes, nested ones included.
+Size MostTrips(const Block& block);
+
 // A body that runs once for each task, in any order or at the same time.
 struct Kernel {
   // Tells what it does: "conv_6x16_add_relu".

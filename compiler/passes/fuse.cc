@@ -13,11 +13,6 @@ namespace {
 
 using ValueMap = std::map<Value, Value>;
 
-// A constant with one element goes into the kernel's code.
-bool IsLiteral(Value value) {
-  return value.constant() != nullptr && value.constant()->elements() == 1;
-}
-
 std::vector<std::string> OriginsOf(const Group& group) {
   std::vector<std::string> origins;
   for (const Node* node : group) {
@@ -36,12 +31,12 @@ Value AddFused(Graph& graph, const Values& inputs, Graph body) {
 
 class Fuser {
  public:
-  explicit Fuser(const Graph& old) {
+  Fuser(const Graph& old, const Target& target) {
     for (const Check& check : old.checks()) graph_.Require(check);
     for (const auto& [name, value] : old.inputs()) {
       outer_[value] = graph_.AddInput(name, value.type());
     }
-    for (const Group& group : FindGroups(old)) {
+    for (const Group& group : FindGroups(old, target)) {
       graph_.set_origins(OriginsOf(group));
       const bool only_reshapes =
           std::ranges::all_of(group, [](const Node* node) { return node->Is("reshape"); });
@@ -108,6 +103,6 @@ class Fuser {
 
 }  // namespace
 
-Graph Fuse(const Graph& graph) { return Fuser(graph).Finish(); }
+Graph Fuse(const Graph& graph, const Target& target) { return Fuser(graph, target).Finish(); }
 
 }  // namespace ferry

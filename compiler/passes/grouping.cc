@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "compiler/graph/builder.h"
 
@@ -37,6 +38,7 @@ struct Use {
 
 bool IsAnchor(const Node& node) { return node.op->pattern >= Fusion::kReduction; }
 bool IsElementwise(const Node& node) { return node.op->pattern <= Fusion::kBroadcast; }
+bool IsGather(const Node& node) { return node.Is("gather") || node.Is("gather_elements"); }
 bool HasAllElements(Value input, const Node& node) {
   return Product(input.shape()) == Product(node.types[0].shape);
 }
@@ -62,7 +64,7 @@ Access AccessTo(const Node& node, int input) {
   const Value value = node.inputs[input];
   if (node.Is("reshape")) return Access::kSameOffset;
   if (node.Is("concat")) return Access::kOnce;
-  if (node.Is("gather") || node.Is("gather_elements")) return Access::kManyTimes;
+  if (IsGather(node)) return Access::kManyTimes;
   switch (node.op->pattern) {
     case Fusion::kElementwise:
     case Fusion::kBroadcast:
@@ -103,7 +105,8 @@ std::vector<bool> FindTails(const Graph& graph) {
 
 class Grouper {
  public:
-  explicit Grouper(const Graph& graph) : uses_(graph.nodes().size()), tail_(FindTails(graph)) {
+  Grouper(const Graph& graph, const Target& target)
+      : gpu_(target.gpu), uses_(graph.nodes().size()), tail_(FindTails(graph)) {
     for (const Graph::Port& port : graph.outputs()) {
       uses_[port.value.node().id].push_back({-1, Access::kMemory, nullptr});
     }
@@ -151,6 +154,7 @@ class Grouper {
 
   bool CanJoin(const Node& node, const Use& use, const Use& first, size_t use_count) const {
     if (use.access == Access::kMemory || groups_[use.group].size() >= kMaxGroupNodes) return false;
+    if (gpu_ && !FitsGpu(node, use)) return false;
     if (IsView(node)) return CanView(node, use.access, use_count);
     if (use.group != first.group || use.frame != first.frame) return false;
     if (IsAnchor(node)) {
@@ -164,6 +168,31 @@ class Grouper {
     return use.access <= (node.op->costly ? Access::kOnce : Access::kFewTimes);
   }
 
+  bool FitsGpu(const Node& node, const Use& use) const {
+    // A table too large to bind is swept window by window, which no loop can wait for.
+    const auto too_large = [&](Value v) {
+      return v && (Product(v.shape()) * ByteWidth(v.dtype())).constant() > gpu_->binding_bytes;
+    };
+    if (IsGather(node) && too_large(node.inputs[0]) && use.access > Access::kSameOffset)
+      return false;
+
+    // Beside its operands a kernel binds its result, and an error word if it checks indices. Each
+    // input of a concat is a kernel of its own, so those inputs count as one.
+    Group members = groups_[use.group];
+    const bool pieces = members.front()->Is("concat");
+    if (pieces) members.erase(members.begin());
+    members.push_back(&node);
+    std::set<Value> operands;
+    for (const Node* member : members) {
+      for (const Value& input : member->inputs) {
+        if (input && !IsLiteral(input) && std::ranges::count(members, &input.node()) == 0)
+          operands.insert(input);
+      }
+    }
+    const bool checks = std::ranges::any_of(members, [](const Node* n) { return IsGather(*n); });
+    return std::ssize(operands) + (pieces ? 2 : 1) + (checks ? 1 : 0) <= gpu_->bindings;
+  }
+
   static bool CanView(const Node& view, Access access, size_t use_count) {
     // Enough for the query, key and value of attention. More could multiply along a chain.
     constexpr size_t kMaxUses = 4;
@@ -174,6 +203,7 @@ class Grouper {
     return !view.Is("transpose") || (access <= Access::kOnce && use_count == 1);
   }
 
+  const std::optional<GpuTarget> gpu_;
   std::vector<std::vector<Use>> uses_;
   const std::vector<bool> tail_;
   std::vector<Group> groups_;
@@ -181,6 +211,12 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> FindGroups(const Graph& graph) { return Grouper(graph).Finish(); }
+std::vector<Group> FindGroups(const Graph& graph, const Target& target) {
+  return Grouper(graph, target).Finish();
+}
+
+bool IsLiteral(Value value) {
+  return value.constant() != nullptr && value.constant()->elements() == 1;
+}
 
 }  // namespace ferry

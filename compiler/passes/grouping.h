@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/graph/graph.h"
+#include "compiler/target/target.h"
 
 namespace ferry {
 
@@ -14,6 +15,9 @@ using Group = std::vector<const Node*>;
 
 // In an order in which they can run. Every node but inputs and constants is in a group, and one
 // that only renumbers elements, such as a transpose, may be in several.
-std::vector<Group> FindGroups(const Graph& graph);
+std::vector<Group> FindGroups(const Graph& graph, const Target& target);
+
+// A constant with one element goes into a kernel's code, and needs no buffer.
+bool IsLiteral(Value value);
 
 }  // namespace ferry

@@ -4,14 +4,14 @@
 #include "compiler/graph/rewrite.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/passes/passes.h"
-#include "compiler/schedule/cpu/tile.h"
+#include "compiler/schedule/schedule.h"
 
 namespace ferry {
 namespace {
 
 // Packs matrices [..., K, N] for a product with `rows` rows.
 Value Pack(Value matrices, const Size& rows, const Target& target) {
-  const int width = cpu::PanelWidth(target, matrices.dtype(), rows, matrices.shape().back());
+  const int width = PanelWidth(target, matrices.dtype(), rows, matrices.shape().back());
   return matrices.graph().Add("pack_panels", {matrices}, {{"width", width}});
 }
 

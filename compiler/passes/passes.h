@@ -29,8 +29,15 @@ Graph PackContractions(const Graph& graph, const Target& target);
 // where a run of such operators begins and ends.
 Graph AssignLayouts(const Graph& graph);
 
+// Makes a long reduction in two steps, so that many workgroups can share the first.
+Graph SplitReductions(const Graph& graph);
+
 // Groups nodes into kernels. The result holds only inputs, constants, `fused` nodes, and reshapes,
 // which share their input's memory. Each output has memory of its own.
-Graph Fuse(const Graph& graph);
+Graph Fuse(const Graph& graph, const Target& target);
+
+// Stores the float32 weights and activations of a fused graph as float16. Its kernels still compute
+// in float32, and its inputs and outputs keep their types.
+Graph StoreAsHalf(const Graph& fused);
 
 }  // namespace ferry

@@ -14,10 +14,11 @@ namespace {
 struct Pass {
   std::string name;
   std::function<Graph(const Graph&)> run;
+  bool wanted = true;
 };
 
-std::vector<Pass> PassesFor(const Target& target) {
-  return {
+std::vector<Pass> PassesFor(const Target& target, Precision precision) {
+  std::vector<Pass> passes = {
       // Patterns are matched on plain constants and with no idle nodes between their parts.
       {"fold_constants", FoldConstants},
       {"simplify", Simplify},
@@ -27,11 +28,17 @@ std::vector<Pass> PassesFor(const Target& target) {
       {"pack_contractions", [&](const Graph& graph) { return PackContractions(graph, target); }},
       // Cancels the transposes that packing put around each convolution.
       {"assign_layouts", AssignLayouts},
+      // Once the axes are where they will stay.
+      {"split_reductions", SplitReductions, target.gpu.has_value()},
       {"simplify", Simplify},
       // Scales, reorders and packs the weights: the passes above only added nodes to do so.
       {"fold_constants", FoldConstants},
-      {"fuse", Fuse},
+      {"fuse", [&](const Graph& graph) { return Fuse(graph, target); }},
+      // Only now is it known which values are stored.
+      {"store_as_half", StoreAsHalf, precision == Precision::kFloat16},
   };
+  std::erase_if(passes, [](const Pass& pass) { return !pass.wanted; });
+  return passes;
 }
 
 void DumpGraph(const Dump& dump, int step, const std::string& name, const Graph& graph) {
@@ -41,8 +48,9 @@ void DumpGraph(const Dump& dump, int step, const std::string& name, const Graph&
 
 }  // namespace
 
-Graph RunPasses(Graph graph, const Target& target, const Dump& dump, const Progress& progress) {
-  const std::vector<Pass> passes = PassesFor(target);
+Graph RunPasses(Graph graph, const Target& target, Precision precision, const Dump& dump,
+                const Progress& progress) {
+  const std::vector<Pass> passes = PassesFor(target, precision);
   Verify(graph);
   DumpGraph(dump, 0, "imported", graph);
   std::string times;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "compiler/compile.h"
 #include "compiler/dump.h"
 #include "compiler/graph/graph.h"
 #include "compiler/target/target.h"
@@ -16,6 +17,7 @@ using Progress = std::function<void(const std::string& stage, int done, int tota
 
 // Takes a model's graph to one of kernels, as Fuse() gives. It verifies and dumps the graph after
 // each pass, and dumps the time that each took.
-Graph RunPasses(Graph graph, const Target& target, const Dump& dump, const Progress& progress);
+Graph RunPasses(Graph graph, const Target& target, Precision precision, const Dump& dump,
+                const Progress& progress);
 
 }  // namespace ferry

@@ -68,21 +68,39 @@ Size FlopsOf(const Node& node) {
 
 }  // namespace
 
-FusedKernel::FusedKernel(const Node& fused, int in_place) : body_(fused.regions[0]) {
-  for (const auto& [name, value] : body_.inputs()) {
-    buffers_.push_back(loop::NewBuffer(name, value.dtype()));
+FusedKernel::FusedKernel(const Node& fused, std::vector<int> storages)
+    : body_(fused.regions[0]), storages_(std::move(storages)) {
+  std::map<int, loop::Buffer> by_storage;
+  for (size_t i = 0; i < storages_.size(); ++i) {
+    const bool is_input = i < body_.inputs().size();
+    loop::Buffer& buffer = by_storage[storages_[i]];
+    if (!buffer) {
+      buffer = is_input ? loop::NewBuffer(body_.inputs()[i].name, body_.inputs()[i].value.dtype())
+                        : loop::NewBuffer("out", result().dtype());
+      buffers_.push_back(buffer);
+    }
+    operands_.push_back(buffer);
   }
-  if (in_place < 0) buffers_.push_back(loop::NewBuffer("out", result().dtype()));
-  output_ = in_place < 0 ? buffers_.back() : buffers_[in_place];
   for (const auto& node : body_.nodes()) {
     if (node->op->pattern >= Fusion::kReduction && node->op->compute) anchor_ = node.get();
   }
 }
 
+size_t FusedKernel::PlaceOf(const loop::Buffer& buffer) const {
+  return std::ranges::find(operands_, buffer) - operands_.begin();
+}
+
+Size FusedKernel::BytesOf(const loop::Buffer& buffer) const {
+  const size_t place = PlaceOf(buffer);
+  const Value value = place < body_.inputs().size() ? body_.inputs()[place].value : result();
+  return Product(value.shape()) * ByteWidth(value.dtype());
+}
+
 const loop::Buffer& FusedKernel::BufferOf(Value input) const {
+  if (const Node* cast = input.From("cast")) input = cast->inputs[0];
   const auto found = std::ranges::find(body_.inputs(), input, &Graph::Port::value);
   if (found == body_.inputs().end()) Bug("%s is not in memory", input.node().op->name);
-  return buffers_[found - body_.inputs().begin()];
+  return operands_[found - body_.inputs().begin()];
 }
 
 Expr FusedKernel::Element(Value value, const Index& index) const {
@@ -91,6 +109,25 @@ Expr FusedKernel::Element(Value value, const Index& index) const {
 
 Expr FusedKernel::Tail(const Expr& offset, const Expr& anchor_element) const {
   return Inliner(*this, anchor_element).Element(result(), Unflatten(offset, result().shape()));
+}
+
+std::vector<Assignment> FusedKernel::Assignments() const {
+  // A concat takes no tail but the cast that storing makes anyway.
+  const bool concat = anchor_ != nullptr && anchor_->Is("concat");
+  const int axis = concat ? Call(*anchor_).Axis("axis") : 0;
+  std::vector<Assignment> assignments;
+  Size start = 0;
+  for (const Value& part : concat ? anchor_->inputs : Values{result()}) {
+    if (Product(part.shape()) == 0) continue;
+    const Index index = loop::IndexOver(part.shape());
+    Index place = index;
+    if (concat) {
+      place[axis] = place[axis] + start;
+      start = start + part.shape()[axis];
+    }
+    assignments.push_back({index, Flatten(place, result().shape()), Element(part, index)});
+  }
+  return assignments;
 }
 
 std::string FusedKernel::Name() const {
@@ -111,9 +148,8 @@ Size FusedKernel::Flops() const {
 }
 
 Size FusedKernel::Bytes() const {
-  const auto bytes = [](Value value) { return Product(value.shape()) * ByteWidth(value.dtype()); };
-  Size total = bytes(result());
-  for (const Graph::Port& port : body_.inputs()) total = total + bytes(port.value);
+  Size total = 0;
+  for (const loop::Buffer& operand : operands_) total = total + BytesOf(operand);
   return total;
 }
 

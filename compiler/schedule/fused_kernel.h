@@ -11,36 +11,51 @@
 
 namespace ferry {
 
+// For every `index`, the result's element at `offset` is `value`.
+struct Assignment {
+  Index index;
+  Expr offset, value;
+};
+
 class FusedKernel {
  public:
-  // `in_place` is the input whose memory the result takes, or -1.
-  FusedKernel(const Node& fused, int in_place);
+  // `storages` identifies the memory of each input, and then that of the result.
+  FusedKernel(const Node& fused, std::vector<int> storages);
 
-  // One for each input, and then one for the result unless it is in place.
+  // One for each distinct storage.
   const std::vector<loop::Buffer>& buffers() const { return buffers_; }
-  const loop::Buffer& output() const { return output_; }
+  const loop::Buffer& output() const { return operands_.back(); }
+  int StorageOf(const loop::Buffer& buffer) const { return storages_[PlaceOf(buffer)]; }
+  Size BytesOf(const loop::Buffer& buffer) const;
   Value result() const { return body_.outputs()[0].value; }
   // The node that decides the kernel's loops, or null if it is only elementwise and moves.
   const Node* anchor() const { return anchor_; }
 
-  // The buffer behind a value that is one of the body's inputs.
+  // The buffer behind a value that is one of the body's inputs, or a cast of one.
   const loop::Buffer& BufferOf(Value input) const;
   // An element of any value of the body, in its compute type.
   Expr Element(Value value, const Index& index) const;
   // The result's element at a row-major `offset`, given the anchor's element at that offset.
   Expr Tail(const Expr& offset, const Expr& anchor_element) const;
 
+  // Together these make the whole result. There is one, or one for each input of a concat.
+  std::vector<Assignment> Assignments() const;
+
   // The operators that do arithmetic: "packed_conv_add_relu".
   std::string Name() const;
   Size Flops() const;
-  // Read and written, counting each buffer once.
+  // Read and written, counting each operand once.
   Size Bytes() const;
 
  private:
+  size_t PlaceOf(const loop::Buffer& buffer) const;
+
   const Graph& body_;
   const Node* anchor_ = nullptr;
+  // For each input, and then the result.
+  std::vector<int> storages_;
+  std::vector<loop::Buffer> operands_;
   std::vector<loop::Buffer> buffers_;
-  loop::Buffer output_;
 };
 
 }  // namespace ferry

@@ -79,6 +79,10 @@ Shape Iteration::Extents() const {
   return extents;
 }
 
+int64_t EvenStep(const Size& extent, int64_t most) {
+  return extent.constant() > 0 ? CeilDiv(extent, CeilDiv(extent, most)).offset() : most;
+}
+
 Expr Partition::Begin(int a, const loop::Index& position) const {
   if (a > axis || pieces.empty()) return 0;
   return a < axis ? position[a] : position[a] * step;
@@ -102,10 +106,8 @@ Partition Split(const Shape& extents, int splittable, int64_t limit, int64_t gra
     limit /= std::max<int64_t>(extent.value_or(kTypicalExtent), 1);
   }
   if (axis + 1 < std::ssize(extents)) grain = 1;
-  Size step = std::max(limit / grain, int64_t{1}) * grain;
-  if (extents[axis].constant() > 0) {
-    step = CeilDiv(CeilDiv(extents[axis], CeilDiv(extents[axis], step)), grain) * grain;
-  }
+  const Size step =
+      EvenStep(CeilDiv(extents[axis], grain), std::max(limit / grain, int64_t{1})) * grain;
   Shape pieces(extents.begin(), extents.begin() + axis);
   pieces.push_back(CeilDiv(extents[axis], step));
   return {axis, step, pieces};

@@ -26,6 +26,9 @@ struct Iteration {
   std::vector<loop::Expr> exprs;
 };
 
+// The least step that covers `extent` in as few steps as `most` does; `most` if that is symbolic.
+int64_t EvenStep(const Size& extent, int64_t most);
+
 // A split of loops into pieces of bounded work. The loops after `axis` run whole in each piece,
 // that one runs `step` iterations, and those before it run one.
 struct Partition {

@@ -61,6 +61,13 @@ Operands ConvOperands(const Call& c) {
 
 }  // namespace
 
+loop::Bindings MatrixProduct::At(const Expr& batch_value, const Index& depth_values) const {
+  loop::Bindings bindings = {{batch, batch_value}};
+  for (size_t axis = 0; axis < depth_values.size(); ++axis)
+    bindings.emplace_back(depth.variables[axis], depth_values[axis]);
+  return bindings;
+}
+
 MatrixProduct AsMatrixProduct(const FusedKernel& fused) {
   const Node& anchor = *fused.anchor();
   const Call c(anchor,

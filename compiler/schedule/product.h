@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/loop/rewrite.h"
 #include "compiler/schedule/fused_kernel.h"
 #include "compiler/schedule/iteration.h"
 
@@ -24,6 +25,8 @@ struct MatrixProduct {
   // The kernel's result at `offset`, in terms of batch, row, column and the variable `sum`.
   Expr sum, result, offset;
 
+  // Values for the batch and the depth.
+  loop::Bindings At(const Expr& batch_value, const Index& depth_values) const;
   // The left operand's element, in terms of batch, row and depth.
   const Expr& left() const { return depth.exprs[0]; }
   // The offset of a row of the first panel, in terms of batch and depth.

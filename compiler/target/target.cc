@@ -39,6 +39,41 @@ std::optional<Target> FindLevel(std::string_view name) {
                 .l2_bytes = level->l2_kib << 10};
 }
 
+// What Vulkan 1.1 guarantees, and the cap on loops that its most common software driver has.
+Target AnyVulkan() {
+  return {.name = "vulkan",
+          .kind = "vulkan",
+          .gpu = GpuTarget{.workgroup_size = 128,
+                           .shared_bytes = 16 << 10,
+                           .bindings = 4,
+                           .binding_bytes = 128 << 20,
+                           .loop_trips = 65535,
+                           .fast_shared_memory = true,
+                           .thread_tile = 8,
+                           .threads_to_fill = 16384}};
+}
+
+Target VulkanTarget(const proto::GpuDescription& description) {
+  Target target = AnyVulkan();
+  target.features.assign(description.features().begin(), description.features().end());
+  GpuTarget& gpu = *target.gpu;
+  const proto::GpuLimits& limits = description.limits();
+  gpu.workgroup_size = std::max(gpu.workgroup_size, limits.workgroup_size());
+  gpu.shared_bytes = std::max(gpu.shared_bytes, limits.shared_bytes());
+  gpu.bindings = std::max(gpu.bindings, limits.bindings());
+  gpu.binding_bytes = std::max(gpu.binding_bytes, limits.binding_bytes());
+  gpu.loop_trips = limits.loop_trips();
+  gpu.fast_shared_memory = description.fast_shared_memory();
+  // Those with no fast shared memory are small ones, with few registers for each thread.
+  if (!gpu.fast_shared_memory) gpu.threads_to_fill = 4096;
+  if (description.software()) {
+    // A load costs such a driver as much as dozens of multiply-adds, and spilled sums cost little.
+    gpu.thread_tile = 16;
+    gpu.threads_to_fill = 64;
+  }
+  return target;
+}
+
 absl::StatusOr<Target> TargetFor(const proto::CpuDescription& cpu) {
   std::optional<Target> target = FindLevel(BestTargetName(cpu));
   if (!target) {
@@ -63,7 +98,8 @@ bool Target::Has(std::string_view feature) const {
 absl::StatusOr<Target> ParseTarget(std::string_view name) {
   if (name == "host") return TargetFor(DescribeHostCpu());
   if (std::optional<Target> target = FindLevel(name)) return *std::move(target);
-  std::string known = "host";
+  if (name == "vulkan") return AnyVulkan();
+  std::string known = "host, vulkan";
   for (const Level& level : kLevels) known += absl::StrFormat(", %s", level.name);
   return absl::InvalidArgumentError(
       absl::StrFormat("unknown target \"%s\"; the targets are: %s", name, known));
@@ -71,6 +107,7 @@ absl::StatusOr<Target> ParseTarget(std::string_view name) {
 
 absl::StatusOr<Target> TargetFor(const proto::DeviceInfo& device) {
   if (device.has_cpu()) return TargetFor(device.cpu());
+  if (device.kind() == "vulkan") return VulkanTarget(device.gpu());
   return absl::UnimplementedError(
       absl::StrFormat("this version cannot compile for the %s device %s; upgrade ferry",
                       device.kind(), device.id()));

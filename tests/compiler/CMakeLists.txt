@@ -12,9 +12,5 @@ ferry_test(ir_test
 ferry_test(compiler_test
   SOURCES
     compile_test.cc
-    differential.cc
     passes/passes_test.cc
-    random_graph.cc
-    random_graph_test.cc
-    schedule/kernels_test.cc
-  LIBRARIES ferry_compiler ferry_runtime)
+  LIBRARIES ferry_differential)

@@ -4,9 +4,9 @@
 
 #include <fstream>
 
+#include "tests/backends/differential.h"
 #include "tests/common/errors.h"
 #include "tests/common/temporary_folder.h"
-#include "tests/compiler/differential.h"
 #include "tests/compiler/testing.h"
 
 namespace ferry {

@@ -13,9 +13,9 @@
 #include <bit>
 
 #include "compiler/schedule/cpu/generators.h"
-#include "compiler/schedule/cpu/strips.h"
 #include "compiler/schedule/cpu/tile.h"
 #include "compiler/schedule/product.h"
+#include "compiler/schedule/strips.h"
 
 namespace ferry::cpu {
 namespace {
@@ -39,10 +39,8 @@ struct Config {
 
 Config ChooseConfig(const MatrixProduct& p, const Target& target) {
   const int bytes = ByteWidth(p.sum.dtype());
-  int tile_rows = MaxTileRows(target, p.panel_width / target.Lanes(p.sum.dtype()));
-  if (const std::optional<int64_t> rows = ExtentOf(p.row).constant()) {
-    tile_rows = static_cast<int>(CeilDiv(*rows, CeilDiv(*rows, tile_rows)).offset());
-  }
+  const int most_rows = MaxTileRows(target, p.panel_width / target.Lanes(p.sum.dtype()));
+  const int tile_rows = static_cast<int>(EvenStep(ExtentOf(p.row), most_rows));
   // The taps of a convolution read the same input many times over.
   const Shape depth = p.depth.Extents();
   const int64_t row_bytes = (depth.empty() ? 1 : depth.back().constant().value_or(256)) * bytes;
@@ -146,16 +144,8 @@ class Generator {
            Product({depth_.begin() + chunks_.axis + 1, depth_.end()}) * p_.panel_width;
   }
 
-  loop::Bindings At(const Index& depth) const {
-    loop::Bindings bindings = {{p_.batch, batch_}};
-    for (size_t axis = 0; axis < depth.size(); ++axis) {
-      bindings.emplace_back(p_.depth.variables[axis], depth[axis]);
-    }
-    return bindings;
-  }
-
   Expr PanelRow(const Index& depth) const {
-    return Substitute(p_.panel_row(), At(depth)) + panel_ * p_.panel_stride;
+    return Substitute(p_.panel_row(), p_.At(batch_, depth)) + panel_ * p_.panel_stride;
   }
 
   Expr SumOffset(const Expr& row, int column) const {
@@ -185,7 +175,7 @@ class Generator {
             b_.Let("right", Cast(p_.sum.dtype(), Load(p_.panels, panel_row + v * lanes_))));
       }
       for (int r = 0; r < rows; ++r) {
-        const Expr element = b_.Let("left", Substitute(left[r], At(depth)));
+        const Expr element = b_.Let("left", Substitute(left[r], p_.At(batch_, depth)));
         for (int v = 0; v < vectors; ++v) {
           const Expr& sum = sums[r * vectors + v];
           b_.Assign(sum, MulAdd(element, right[v], sum));

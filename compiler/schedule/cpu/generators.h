@@ -8,18 +8,11 @@
 
 namespace ferry::cpu {
 
-// Chooses among the generators below.
-loop::Kernel Generate(const FusedKernel& fused, const Target& target);
-
 // Register-tiled packed_matmul and packed_conv.
 loop::Kernel GenerateContraction(const FusedKernel& fused, const Target& target);
 
-// A depthwise_conv that CanTileDepthwise() accepts.
-bool CanTileDepthwise(const Node& depthwise);
+// A depthwise_conv that suits DepthwiseTile.
 loop::Kernel GenerateDepthwise(const FusedKernel& fused, const Target& target);
-
-// A loop nest for each input of a concat.
-loop::Kernel GenerateConcat(const FusedKernel& fused, const Target& target);
 
 // Vectorised loops around the compute definition. This is right for any kernel, and fast for
 // elementwise operators, copies, reductions, norms and pools.

@@ -2,12 +2,11 @@
 // reduction computed in the outermost loop that it can be.
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "compiler/schedule/cpu/generators.h"
-#include "compiler/schedule/cpu/strips.h"
-#include "compiler/schedule/iteration.h"
+#include "compiler/schedule/reductions.h"
+#include "compiler/schedule/strips.h"
 
 namespace ferry::cpu {
 namespace {
@@ -19,23 +18,6 @@ using loop::Opcode;
 constexpr int64_t kTaskElements = 4096;
 // A reduction keeps this many vectors going, to hide the latency of each step.
 constexpr int kReductionVectors = 4;
-constexpr int64_t kMaxUnrolledReduction = 3;
-
-std::vector<Expr> PartsOf(const Expr& expr, Opcode opcode) {
-  std::vector<Expr> parts;
-  Walk(expr, [&](const Expr& part) {
-    if (part.opcode() == opcode) parts.push_back(part);
-  });
-  return parts;
-}
-
-// Whether `expr` has a load that a vector along `variable` would have to gather.
-bool Gathers(const Expr& expr, const Expr& variable) {
-  return std::ranges::any_of(PartsOf(expr, Opcode::kLoad), [&](const Expr& load) {
-    const std::optional<Size> stride = StrideOf(load.arg(0), variable);
-    return stride != Size(0) && stride != Size(1);
-  });
-}
 
 // Whether an innermost reduction is long and contiguous enough to run in vectors of its own.
 bool RunsInVectors(const Expr& reduce, int lanes) {
@@ -43,93 +25,52 @@ bool RunsInVectors(const Expr& reduce, int lanes) {
          PartsOf(reduce.arg(1), Opcode::kReduce).empty() && !Gathers(reduce.arg(1), reduce.arg(0));
 }
 
-// Turns reductions into loops.
-class Lowering {
- public:
-  Lowering(Builder& b, const Target& target) : b_(b), target_(target) {}
-
-  // Computes each reduction and checked index that uses none of the `unbound` variables, and
-  // returns `expr` with the results in their places.
-  Expr Hoist(const Expr& expr, const Index& unbound) {
-    std::vector<Expr> enclosing = unbound;
-    for (const Expr& reduce : PartsOf(expr, Opcode::kReduce)) enclosing.push_back(reduce.arg(0));
-    return Rewrite(expr, [&](const Expr& part) {
-      if (part.opcode() != Opcode::kReduce && part.opcode() != Opcode::kCheckedIndex) return part;
-      const std::vector<Expr> inner = PartsOf(part, Opcode::kReduce);
-      const bool is_free = std::ranges::none_of(enclosing, [&](const Expr& variable) {
-        const auto binds = [&](const Expr& r) { return r.arg(0).get() == variable.get(); };
-        return Uses(part, variable) && std::ranges::none_of(inner, binds);
-      });
-      if (!is_free) return part;
-      return part.opcode() == Opcode::kReduce ? Accumulate(part) : b_.Let("position", part);
+Expr Accumulate(Builder& b, const Expr& reduce, const Target& target) {
+  const int lanes = target.Lanes(reduce.dtype());
+  if (!RunsInVectors(reduce, lanes)) {
+    return AccumulateInOrder(b, reduce,
+                             [&](Builder&, const Expr& r) { return Accumulate(b, r, target); });
+  }
+  const Size extent = ExtentOf(reduce.arg(0));
+  const Opcode combine = reduce->combine;
+  const Expr identity = Identity(combine, reduce.dtype());
+  // A symbolic remainder costs a whole strip, so those strips are shorter.
+  const int width = lanes * (extent.constant() ? kReductionVectors : kReductionVectors / 2);
+  // The remainder's shorter vectors.
+  const Expr rest = b.Declare("rest", identity);
+  const auto add_terms = [&](const Expr& total, const Expr& begin, const Expr& end) {
+    ForStrips(b, begin, end, extent, width, [&](const Strip& strip) {
+      // A term that does not depend on its position is a scalar, but counts once for each lane.
+      const Expr term = b.Declare(
+          "term", Select(strip.mask, strip.Masked(TermAt(reduce, strip.position())), identity),
+          strip.lanes);
+      const Expr& sum = strip.lanes == width ? total : rest;
+      b.Assign(sum,
+               Apply(combine, {sum, strip.lanes == width ? term : ReduceLanes(combine, term)}));
     });
-  }
+  };
+  const Expr totals = AccumulateInBlocks(b, reduce, width, width, add_terms);
+  return b.Let("total", Apply(combine, {rest, ReduceLanes(combine, totals)}));
+}
 
- private:
-  Expr Accumulate(const Expr& reduce) {
-    const Expr& k = reduce.arg(0);
-    const Size extent = ExtentOf(k);
-    const Opcode combine = reduce->combine;
-    const Expr identity = Identity(combine, reduce.dtype());
-    Expr total = b_.Declare("total", identity, reduce.lanes());
-    const auto add = [&](const Expr& sum, const Expr& term) {
-      b_.Assign(sum, Apply(combine, {sum, term}));
-    };
-    const auto term_at = [&](const Expr& at) { return Substitute(reduce.arg(1), {{k, at}}); };
-    const auto step = [&](const Expr& at) { add(total, Hoist(term_at(at), {})); };
-
-    const int lanes = target_.Lanes(reduce.dtype());
-    if (RunsInVectors(reduce, lanes)) {
-      // A symbolic remainder costs a whole strip, so those strips are shorter.
-      const int width = lanes * (extent.constant() ? kReductionVectors : kReductionVectors / 2);
-      const Expr partial = b_.Declare("partial", identity, width);
-      ForStrips(b_, 0, extent, extent, width, [&](const Strip& strip) {
-        const Expr term = Select(strip.mask, strip.Masked(term_at(strip.position())), identity);
-        if (strip.lanes == width) {
-          add(partial, term);
-        } else {
-          add(total, ReduceLanes(combine, Spread(term, strip.lanes)));
-        }
-      });
-      add(total, ReduceLanes(combine, partial));
-    } else if (ProvablyAtMost(extent, kMaxUnrolledReduction) && extent.constant()) {
-      for (int64_t at = 0; at < extent.offset(); ++at) step(at);
-    } else {
-      b_.For("k", extent, step);
-    }
-    return total;
-  }
-
-  // A term that does not depend on its position is a scalar, but counts once for each lane.
-  Expr Spread(const Expr& term, int lanes) {
-    return term.lanes() == lanes ? term : b_.Declare("term", term, lanes);
-  }
-
-  Builder& b_;
-  const Target& target_;
-};
-
-// The loops that store `value` at `offset` for every `index`.
+// The loops of one assignment.
 class LoopNest {
  public:
-  LoopNest(const Target& target, loop::Buffer output, const Index& index, const Expr& offset,
-           const Expr& value)
-      : target_(target), output_(std::move(output)), loops_(index, {offset, value}) {
+  LoopNest(const Target& target, loop::Buffer output, const Assignment& assignment)
+      : target_(target),
+        output_(std::move(output)),
+        loops_(assignment.index, {assignment.offset, assignment.value}) {
     loops_.SplitAtDivisions();
     loops_.JoinContiguous();
-    const std::vector<Expr> reductions = PartsOf(this->value(), Opcode::kReduce);
+    const std::vector<Expr> reductions = PartsOf(value(), Opcode::kReduce);
     ChooseVectors(reductions);
 
     // The loops that no reduction uses go inside the reductions, and stay whole.
-    const auto reduced_per = [&](const Expr& variable) {
-      return reductions.empty() ||
-             std::ranges::any_of(reductions, [&](const Expr& r) { return Uses(r, variable); });
-    };
-    Index& variables = loops_.variables;
-    const auto inner = std::ranges::stable_partition(variables, reduced_per);
-    const int splittable = static_cast<int>(inner.begin() - variables.begin());
+    const int splittable = SinkUnreducedLoops(loops_, reductions);
+    const Index& variables = loops_.variables;
     int64_t limit = kTaskElements;
-    for (const Expr& reduce : inner.empty() ? reductions : std::vector<Expr>()) {
+    for (const Expr& reduce :
+         splittable == std::ssize(variables) ? reductions : std::vector<Expr>()) {
       limit /= std::max<int64_t>(ExtentOf(reduce.arg(0)).constant().value_or(kTaskElements), 1);
     }
     Shape extents = loops_.Extents();
@@ -182,7 +123,8 @@ class LoopNest {
                 const Expr& mask) const {
     const Index& variables = loops_.variables;
     const Expr value =
-        Lowering(b, target_).Hoist(raw_value, {variables.begin() + axis, variables.end()});
+        Hoist(b, raw_value, {variables.begin() + axis, variables.end()},
+              [&](Builder&, const Expr& reduce) { return Accumulate(b, reduce, target_); });
     if (axis == std::ssize(variables)) {
       b.Store(output_, offset, value, mask);
       return;
@@ -207,8 +149,13 @@ class LoopNest {
   Partition partition_;
 };
 
-// Runs the nests as one range of tasks.
-loop::Kernel Combine(const FusedKernel& fused, const std::vector<LoopNest>& nests) {
+}  // namespace
+
+loop::Kernel GenerateLoopNest(const FusedKernel& fused, const Target& target) {
+  std::vector<LoopNest> nests;
+  for (const Assignment& assignment : fused.Assignments())
+    nests.emplace_back(target, fused.output(), assignment);
+  // The nests share one range of tasks.
   Size total = 0;
   for (const LoopNest& nest : nests) total = total + nest.tasks();
   const Expr task = loop::IndexVariable("task", total);
@@ -221,32 +168,6 @@ loop::Kernel Combine(const FusedKernel& fused, const std::vector<LoopNest>& nest
     first = last;
   }
   return {fused.Name(), fused.buffers(), task, std::move(b).Finish()};
-}
-
-}  // namespace
-
-loop::Kernel GenerateLoopNest(const FusedKernel& fused, const Target& target) {
-  const Value result = fused.result();
-  const Index index = loop::IndexOver(result.shape());
-  return Combine(fused, {LoopNest(target, fused.output(), index, Flatten(index, result.shape()),
-                                  fused.Element(result, index))});
-}
-
-loop::Kernel GenerateConcat(const FusedKernel& fused, const Target& target) {
-  const Node& concat = fused.result().node();
-  const int axis = Call(concat).Axis("axis");
-  std::vector<LoopNest> nests;
-  Size start = 0;
-  for (const Value& input : concat.inputs) {
-    if (Product(input.shape()) == 0) continue;
-    const Index index = loop::IndexOver(input.shape());
-    Index place = index;
-    place[axis] = place[axis] + start;
-    nests.emplace_back(target, fused.output(), index, Flatten(place, fused.result().shape()),
-                       fused.Element(input, index));
-    start = start + input.shape()[axis];
-  }
-  return Combine(fused, nests);
 }
 
 }  // namespace ferry::cpu

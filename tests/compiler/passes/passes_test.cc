@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "compiler/graph/op.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/passes/plan_memory.h"
@@ -33,8 +34,11 @@ std::string Outline(const Graph& graph) {
   return absl::StrJoin(parts, " ");
 }
 
-Graph AllPasses(Graph graph) {
-  return RunPasses(std::move(graph), OrThrow(ParseTarget("x86-64-v3")), Dump(""), [](auto&&...) {});
+Graph FuseForCpu(const Graph& graph) { return Fuse(graph, OrThrow(ParseTarget("x86-64-v3"))); }
+
+Graph AllPasses(Graph graph, Precision precision = Precision::kFloat32) {
+  return RunPasses(std::move(graph), OrThrow(ParseTarget("x86-64-v3")), precision, Dump(""),
+                   [](auto&&...) {});
 }
 
 TEST(Simplify, CancelsTransposesAndJoinsReshapes) {
@@ -135,25 +139,25 @@ TEST(AssignLayouts, MovesATransposePastWhatCanFollowIt) {
 }
 
 TEST(Fuse, MakesOneKernelOfADiamond) {
-  EXPECT_EQ(Outline(Fuse(Parse(R"(graph(%x: float32[n]) {
+  EXPECT_EQ(Outline(FuseForCpu(Parse(R"(graph(%x: float32[n]) {
       %1 = negative(%x) %2 = sigmoid(%1) %3 = multiply(%1, %2) %4 = abs(%3) return y = %4 })"))),
             "[negative sigmoid multiply abs]");
 }
 
 TEST(Fuse, StoresWhatWouldBeComputedManyTimes) {
-  EXPECT_EQ(Outline(Fuse(Parse(R"(graph(%x: float32[n,8], %s: float32[8]) {
+  EXPECT_EQ(Outline(FuseForCpu(Parse(R"(graph(%x: float32[n,8], %s: float32[8]) {
       %1 = sigmoid(%s) %2 = multiply(%x, %1) %3 = exp(%2) %4 = softmax(%3) return y = %4 })"))),
             "[sigmoid] [multiply exp] [softmax]");
 }
 
 TEST(Fuse, NeedsNoKernelForAReshape) {
-  EXPECT_EQ(Outline(Fuse(Parse(R"(graph(%x: float32[2,8]) {
+  EXPECT_EQ(Outline(FuseForCpu(Parse(R"(graph(%x: float32[2,8]) {
       %1 = reduce_sum(%x; axes=[1]) %2 = reshape(%1; shape=[2]) return y = %2 })"))),
             "[reduce_sum] reshape");
 }
 
 TEST(Fuse, ReadsViewsInEachKernelThatUsesThem) {
-  EXPECT_EQ(Outline(Fuse(Parse(R"(graph(%x: float32[2,3,8]) {
+  EXPECT_EQ(Outline(FuseForCpu(Parse(R"(graph(%x: float32[2,3,8]) {
       %1 = transpose(%x; order=[1,0,2]) %2 = exp(%1) %3 = abs(%1) return y = %2, z = %3 })"))),
             "[transpose exp] [transpose abs]");
 }
@@ -171,8 +175,35 @@ TEST(Pipeline, LeavesTransposesOnlyAtTheEdgesOfConvolutions) {
   EXPECT_THAT(sum.inputs.back().node().origins, ElementsAre("expand", "relu"));
 }
 
+TEST(Fuse, KeepsWithinTheBindingsOfAGpu) {
+  const Graph graph = Parse(R"(graph(%a: int32[n], %b: int32[n], %c: int32[n], %d: int32[n]) {
+      %1 = add(%a, %b) %2 = multiply(%1, %c) %3 = subtract(%2, %d) return y = %3 })");
+  EXPECT_EQ(Outline(FuseForCpu(graph)), "[add multiply subtract]");
+  EXPECT_EQ(Outline(Fuse(graph, OrThrow(ParseTarget("vulkan")))), "[add] [multiply subtract]");
+}
+
+TEST(SplitReductions, SplitsOnlyLongOnes) {
+  const std::string text =
+      "graph(%x: float32[3,N]) { %1 = reduce_max(%x; axes=[1]) return y = %1 }";
+  EXPECT_EQ(Outline(SplitReductions(Parse(absl::StrReplaceAll(text, {{"N", "100001"}})))),
+            "pad reshape reduce_max reduce_max reshape");
+  ExpectUnchanged(SplitReductions, absl::StrReplaceAll(text, {{"N", "1000"}}));
+}
+
+TEST(StoreAsHalf, NarrowsActivationsButNotMasksOrOutputs) {
+  const Graph graph = AllPasses(Parse(R"(graph(%x: float32[8,8], %mask: float32[8]) {
+      %1 = matmul(%x, %x) %2 = matmul(%1, %x) %3 = exp(%mask) %4 = add(%2, %3) %5 = softmax(%4)
+      %6 = matmul(%5, %x) return y = %6 })"),
+                                Precision::kFloat16);
+  std::vector<std::string> narrow;
+  for (const auto& node : graph.nodes()) {
+    if (node->types[0].dtype == DType::kFloat16) narrow.push_back(Outline(node->regions[0]));
+  }
+  EXPECT_THAT(narrow, ElementsAre("packed_matmul cast", "softmax cast"));
+}
+
 TEST(PlanMemory, ReusesOnlyWhatIsDeadAndReadInStep) {
-  const Graph graph = Fuse(Parse(R"(graph(%x: float32[4,4]) {
+  const Graph graph = FuseForCpu(Parse(R"(graph(%x: float32[4,4]) {
       %1 = softmax(%x) %2 = reduce_sum(%1; axes=[0]) %3 = divide(%1, %2)
       %4 = reduce_max(%3; axes=[0]) %5 = transpose(%3; order=[1,0]) %6 = add(%5, %4)
       return y = %6 })"));

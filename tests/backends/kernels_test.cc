@@ -1,38 +1,25 @@
-// Each generator against the interpreter, at the sizes where its loops change shape. Every case
-// runs on each target, compiled once for its symbols and once for each set of their values.
+// Each generator against the interpreter, at the sizes where its loops change shape.
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
-#include "compiler/graph/specialize.h"
+#include "absl/strings/str_replace.h"
+#include "compiler/graph/builder.h"
+#include "compiler/graph/interpreter.h"
+#include "tests/backends/backend.h"
 #include "tests/common/errors.h"
-#include "tests/compiler/differential.h"
 #include "tests/compiler/testing.h"
 
 namespace ferry {
 namespace {
 
-void ExpectRight(const std::string& text, const std::vector<SymbolValues>& sizes = {{}}) {
-  const Graph graph = Parse(text);
-  for (const Target& target : RunnableTargets()) {
-    ExpectMatchesInterpreter(graph, target, sizes);
-    for (const SymbolValues& values : sizes) {
-      if (!values.empty()) ExpectMatchesInterpreter(Specialize(graph, values), target);
-    }
-  }
-}
+using testing::Not;
+using testing::Pointwise;
 
-void ExpectRightOn(const std::string& text, const std::vector<Tensor>& inputs) {
-  const Graph graph = Parse(text);
-  for (const Target& target : RunnableTargets()) {
-    SCOPED_TRACE(target.name + "\n" + text);
-    ExpectMatchesInterpreter(graph, OrThrow(CompileText(ToString(graph), target)), inputs);
-  }
-}
-
-TEST(Contraction, HandlesEveryTailOfRowsColumnsAndDepth) {
+TEST_P(Backend, ContractionHandlesEveryTailOfRowsColumnsAndDepth) {
   ExpectRight(R"(graph(%a: float32[m,k], %b: float32[k,n], %bias: float32[n]) {
                    %1 = matmul(%a, %b) %2 = add(%1, %bias) %3 = relu(%2) return y = %3 })",
               {{{"m", 1}, {"k", 1}, {"n", 1}},
@@ -43,14 +30,14 @@ TEST(Contraction, HandlesEveryTailOfRowsColumnsAndDepth) {
                {{"m", 0}, {"k", 4}, {"n", 9}}});
 }
 
-TEST(Contraction, BroadcastsBatchesAndReadsHeadsInPlace) {
+TEST_P(Backend, ContractionBroadcastsBatchesAndReadsHeadsInPlace) {
   ExpectRight(R"(graph(%x: float32[b,s,24], %k: float32[1,3,8,s]) {
                    %1 = reshape(%x; shape=[b,s,3,8]) %2 = transpose(%1; order=[0,2,1,3])
                    %3 = matmul(%2, %k) %4 = softmax(%3) return y = %4 })",
               {{{"b", 2}, {"s", 19}}, {{"b", 1}, {"s", 1}}});
 }
 
-TEST(Contraction, WorksInEveryKindOfNumber) {
+TEST_P(Backend, ContractionWorksInEveryKindOfNumber) {
   for (const char* dtype : {"float16", "float64", "int32", "int64", "uint8"}) {
     ExpectRight(absl::StrFormat(
         "graph(%%a: %s[9,21], %%b: %s[21,19]) { %%1 = matmul(%%a, %%b) return y = %%1 }", dtype,
@@ -58,19 +45,66 @@ TEST(Contraction, WorksInEveryKindOfNumber) {
   }
 }
 
-TEST(Convolution, SplitsDeepWindowsIntoChunks) {
+TEST_P(Backend, ConvolutionSplitsDeepWindowsIntoChunks) {
   ExpectRight(R"(graph(%x: float32[n,150,h,5], %w: float32[20,150,3,3]) {
                    %1 = conv(%x, %w; padding=[1,1,1,0], strides=[2,1]) return y = %1 })",
               {{{"n", 2}, {"h", 6}}});
 }
 
-TEST(Convolution, ReadsFewChannelsWhereTheyLie) {
+TEST_P(Backend, ConvolutionReadsFewChannelsWhereTheyLie) {
   ExpectRight(R"(graph(%x: float32[1,3,h,w], %w: float32[24,3,7,7]) {
                    %1 = conv(%x, %w; padding=[3,3,3,3], strides=[2,2]) return y = %1 })",
               {{{"h", 13}, {"w", 18}}, {{"h", 1}, {"w", 1}}});
 }
 
-TEST(Depthwise, HandlesBordersAtEveryWidth) {
+TEST_P(Backend, ContractionSharesDeepProductsAmongThreads) {
+  ExpectRight(
+      R"(graph(%a: float32[m,1540], %b: float32[1540,36]) { %1 = matmul(%a, %b) return y = %1 })",
+      {{{"m", 1}}, {{"m", 70}}});
+  ExpectRight(
+      R"(graph(%a: int32[2,300004], %b: int32[300004,3]) { %1 = matmul(%a, %b) return y = %1 })");
+}
+
+TEST_P(Backend, ConvolutionStagesWholeVectorsOfChannels) {
+  ExpectRight(R"(graph(%x: float32[1,40,9,w], %w: float32[128,20,3,3]) {
+                   %1 = conv(%x, %w; padding=[1,1,1,1], groups=2) return y = %1 })",
+              {{{"w", 11}}});
+}
+
+TEST_P(Backend, HalfPrecisionStaysCloseAndKeepsTheSignature) {
+  std::mt19937 random(1);
+  Graph graph;
+  Value x = graph.AddInput("x", {DType::kFloat32, {5, 67}});
+  for (int layer = 0; layer < 3; ++layer) {
+    const Value weights = graph.AddConstant(RandomTensor(DType::kFloat32, {67, 67}, random));
+    x = graph.Add("tanh", {graph.Add("matmul", {x, weights}) * ScalarLike(x, 0.2)});
+  }
+  graph.AddOutput("y", x);
+  const std::vector inputs = {RandomTensor(DType::kFloat32, {5, 67}, random)};
+  const Tensor want = Interpret(graph, inputs)[0];
+  for (const Target& target : targets()) {
+    const Module module = OrThrow(Compile({Bytes::CopyOf(ToString(graph))},
+                                          {.targets = {target}, .precision = Precision::kFloat16}));
+    const Tensor got = OrThrow(RunModule(module, inputs))[0];
+    EXPECT_EQ(TypeOf(got), TypeOf(want));
+    EXPECT_THAT(ValuesOf(got), Pointwise(testing::DoubleNear(4e-3), ValuesOf(want)));
+    EXPECT_THAT(ValuesOf(got), Not(Pointwise(testing::DoubleNear(1e-5), ValuesOf(want))));
+  }
+}
+
+TEST_P(Backend, Float16AccumulatesInFloat32) {
+  const Graph graph =
+      Parse("graph(%x: float16[1,1,256,256]) { %1 = reduce_mean(%x; axes=[2,3]) return y = %1 }");
+  const Tensor twos =
+      Tensor::FromDoubles(DType::kFloat16, {1, 1, 256, 256}, std::vector<double>(65536, 2));
+  for (const Target& target : targets()) {
+    EXPECT_EQ(
+        OrThrow(RunModule(OrThrow(CompileText(ToString(graph), target)), {twos}))[0].DoubleAt(0),
+        2);
+  }
+}
+
+TEST_P(Backend, DepthwiseHandlesBordersAtEveryWidth) {
   for (const char* window : {"padding=[2,2,2,2]", "padding=[1,4,3,0], strides=[2,2]"}) {
     ExpectRight(absl::StrFormat(R"(graph(%%x: float32[2,19,3,w], %%w: float32[19,1,5,5]) {
                                      %%1 = conv(%%x, %%w; groups=19, %s) %%2 = sigmoid(%%1)
@@ -80,7 +114,7 @@ TEST(Depthwise, HandlesBordersAtEveryWidth) {
   }
 }
 
-TEST(LoopNest, ReducesLongShortAndEmptyRows) {
+TEST_P(Backend, LoopNestReducesLongShortAndEmptyRows) {
   ExpectRight(R"(graph(%x: float32[r,c]) {
                    %1 = reduce_sum(%x; axes=[1]) %2 = reduce_max(%x; axes=[0])
                    %3 = layer_norm(%x) %4 = log_softmax(%x; axis=0)
@@ -88,14 +122,26 @@ TEST(LoopNest, ReducesLongShortAndEmptyRows) {
               {{{"r", 3}, {"c", 5003}}, {{"r", 301}, {"c", 7}}, {{"r", 2}, {"c", 0}}});
 }
 
-TEST(LoopNest, PoolsStopAtTheEdgeOfEveryRow) {
+TEST_P(Backend, LongSumsKeepTheirDigits) {
+  constexpr int64_t kTerms = 1'000'003;
+  const Tensor x =
+      Tensor::FromDoubles(DType::kFloat32, {kTerms, 2}, std::vector<double>(2 * kTerms, 0.7));
+  for (const char* axes : {"[0]", "[0,1]"}) {
+    ExpectRightOn(
+        absl::StrFormat(
+            "graph(%%x: float32[n,2]) { %%1 = reduce_mean(%%x; axes=%s) return y = %%1 }", axes),
+        {x});
+  }
+}
+
+TEST_P(Backend, LoopNestPoolsStopAtTheEdgeOfEveryRow) {
   ExpectRight(R"(graph(%x: float32[2,3,w]) {
                    %1 = reshape(%x; shape=[1,2,3,w]) %2 = avg_pool(%1; pool_size=[3,2], padding=[1,0,1,1])
                    %3 = avg_pool(%x; pool_size=[2], padding=[1,1], dilation=[2]) return a = %2, b = %3 })",
               {{{"w", 9}}, {{"w", 24}}});
 }
 
-TEST(LoopNest, FindsPositionsOfExtremes) {
+TEST_P(Backend, LoopNestFindsPositionsOfExtremes) {
   ExpectRight(R"(graph(%x: int8[3,2,n]) {
                    %1 = arg_max(%x; axis=2) %2 = arg_min(%x; axis=0, last=1)
                    %3 = max_pool_indices(%x; pool_size=[3], padding=[1,1])
@@ -103,17 +149,17 @@ TEST(LoopNest, FindsPositionsOfExtremes) {
               {{{"n", 70}}, {{"n", 1}}});
 }
 
-TEST(LoopNest, GivesEachOutputMemoryOfItsOwn) {
+TEST_P(Backend, LoopNestGivesEachOutputMemoryOfItsOwn) {
   ExpectRight(R"(graph(%x: float32[n]) {
                    %1 = negative(%x) %2 = reshape(%1; shape=[1,n]) %3 = constant(value=int8[2]{1, 2})
                    return a = %1, b = %1, c = %2, d = %x, e = %3 })",
               {{{"n", 5}}});
 }
 
-TEST(LoopNest, ReportsAnIndexOutsideItsTable) {
+TEST_P(Backend, LoopNestReportsAnIndexOutsideItsTable) {
   const std::string text = R"(ferry 1 graph(%x: float32[5], %i: int64[n]) {
                                 %1 = gather(%x, %i) from("lookup") return y = %1 })";
-  const Module module = OrThrow(CompileText(text, RunnableTargets()[0]));
+  const Module module = OrThrow(CompileText(text, targets()[0]));
   const Tensor table = Tensor::FromDoubles(DType::kFloat32, {5}, {1, 2, 3, 4, 5});
   const auto run = [&](int64_t index) {
     return RunModule(module, {table, Tensor::FromInts(DType::kInt64, {3}, {0, -5, index})});
@@ -124,7 +170,7 @@ TEST(LoopNest, ReportsAnIndexOutsideItsTable) {
   }
 }
 
-TEST(Arithmetic, IntegersAgreeAtTheirEdges) {
+TEST_P(Backend, ArithmeticIntegersAgreeAtTheirEdges) {
   constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
   for (const DType dtype : {DType::kInt8, DType::kInt32, DType::kInt64, DType::kUInt64}) {
     ExpectRightOn(absl::StrFormat(R"(graph(%%a: %s[8], %%b: %s[8]) {
@@ -136,7 +182,7 @@ TEST(Arithmetic, IntegersAgreeAtTheirEdges) {
   }
 }
 
-TEST(Arithmetic, NanPassesThroughExtremes) {
+TEST_P(Backend, ArithmeticNanPassesThroughExtremes) {
   std::vector<double> values(37, 1);
   values[35] = NAN;
   ExpectRightOn(R"(graph(%a: float32[37], %b: float32[37]) {
@@ -147,31 +193,37 @@ TEST(Arithmetic, NanPassesThroughExtremes) {
                  Tensor::FromDoubles(DType::kFloat32, {37}, std::vector<double>(37, 2))});
 }
 
-TEST(Arithmetic, FloatsSaturateAsIntegers) {
+TEST_P(Backend, ArithmeticFloatsSaturateAsIntegers) {
   ExpectRightOn(R"(graph(%x: float32[7]) {
                      %1 = cast(%x; dtype=int8) %2 = cast(%x; dtype=uint64) %3 = cast(%x; dtype=bool)
                      return a = %1, b = %2, c = %3 })",
                 {Tensor::FromDoubles(DType::kFloat32, {7}, {-1.9, 0, 300, -1e30, 1e30, NAN, 0.5})});
 }
 
-TEST(Arithmetic, Float16ConvertsExactlyOnEveryTarget) {
-  // Every float16, and the doubles at and around the point halfway to the next.
+TEST_P(Backend, ArithmeticFloat16ConvertsExactlyOnEveryTarget) {
   constexpr int64_t kCount = 1 << 16;
   Tensor halves(DType::kFloat16, {kCount});
-  Tensor doubles(DType::kFloat64, {3 * kCount});
-  for (int64_t bits = 0; bits < kCount; ++bits) {
-    halves.AsMutable<uint16_t>()[bits] = bits;
-    const double middle = (double{HalfToFloat(bits)} + HalfToFloat(bits + 1)) / 2;
-    for (int side = 0; side < 3; ++side)
-      doubles.SetDouble(3 * bits + side, middle * (1 + (side - 1) * 0x1p-40));
-  }
-  const std::string text = R"(ferry 1 graph(%h: float16[n], %d: float64[m]) {
+  std::iota(halves.AsMutable<uint16_t>().begin(), halves.AsMutable<uint16_t>().end(), 0);
+  // The points halfway between each float16 and the next, and a little to either side.
+  const auto ties = [&](DType dtype, double nudge) {
+    Tensor tensor(dtype, {3 * kCount});
+    for (int64_t i = 0; i < tensor.elements(); ++i) {
+      const double middle = (double{HalfToFloat(i / 3)} + HalfToFloat(i / 3 + 1)) / 2;
+      tensor.SetDouble(i, middle * (1 + (i % 3 - 1) * nudge));
+    }
+    return tensor;
+  };
+  const std::string text = R"(ferry 1 graph(%h: float16[n], %d: WIDE[m]) {
       %1 = cast(%h; dtype=float32) %2 = cast(%d; dtype=float16) return wide = %1, narrow = %2 })";
   const auto same = [](double a, double b) {
     return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
   };
-  for (const Target& target : RunnableTargets()) {
-    const auto got = OrThrow(RunModule(OrThrow(CompileText(text, target)), {halves, doubles}));
+  for (const Target& target : targets()) {
+    const bool single = target.gpu && !target.Has("float64");
+    const Tensor doubles = single ? ties(DType::kFloat32, 0x1p-22) : ties(DType::kFloat64, 0x1p-40);
+    const Module module =
+        OrThrow(CompileText(absl::StrReplaceAll(text, {{"WIDE", Name(doubles.dtype())}}), target));
+    const auto got = OrThrow(RunModule(module, {halves, doubles}));
     for (int64_t i = 0; i < halves.elements(); ++i) {
       ASSERT_PRED2(same, got[0].DoubleAt(i), halves.DoubleAt(i)) << target.name;
     }

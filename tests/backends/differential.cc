@@ -1,4 +1,4 @@
-#include "tests/compiler/differential.h"
+#include "tests/backends/differential.h"
 
 #include <gtest/gtest.h>
 
@@ -9,6 +9,7 @@
 #include "compiler/graph/interpreter.h"
 #include "compiler/graph/text.h"
 #include "device_agents/runtime/devices.h"
+#include "tests/common/errors.h"
 
 namespace ferry {
 namespace {
@@ -50,13 +51,26 @@ Tensor RandomTensor(DType dtype, const Dims& dims, std::mt19937& random) {
   return tensor;
 }
 
-std::vector<Target> RunnableTargets() {
-  const Target host = OrThrow(ParseTarget("host"));
-  std::vector<Target> targets = {host};
+std::unique_ptr<Device> FindDevice(const std::string& kind) {
+  return OpenLocalDevice("test/" + kind + ":0", {});
+}
+
+std::vector<Target> RunnableTargets(const std::string& kind) {
+  const Target own = OrThrow(TargetFor(FindDevice(kind)->info()));
+  std::vector<Target> targets = {own};
+  if (own.gpu) {
+    // As on a card that small products fill, which gives them the largest tiles.
+    Target card = own;
+    card.gpu->fast_shared_memory = true;
+    card.gpu->thread_tile = 8;
+    card.gpu->threads_to_fill = 4;
+    return {own, card, OrThrow(ParseTarget(kind))};
+  }
+  // A wider level's schedules run in the host's instructions.
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4"}) {
     Target level = OrThrow(ParseTarget(name));
-    if (level.features.size() > host.features.size()) level.features = host.features;
-    if (level.name != host.name) targets.push_back(level);
+    if (level.features.size() > own.features.size()) level.features = own.features;
+    if (level.name != own.name) targets.push_back(level);
   }
   return targets;
 }
@@ -67,8 +81,8 @@ absl::StatusOr<Module> CompileText(std::string_view text, const Target& target) 
 
 absl::StatusOr<std::vector<Tensor>> RunModule(const Module& module,
                                               const std::vector<Tensor>& inputs) {
-  FERRY_ASSIGN_OR_RETURN(auto executable,
-                         OpenLocalDevice("test/cpu:0", {})->Load(module, {.threads = 2}));
+  const auto device = FindDevice(module.manifest.variants(0).requirements().kind());
+  FERRY_ASSIGN_OR_RETURN(auto executable, device->Load(module, {.threads = 2}));
   FERRY_ASSIGN_OR_RETURN(RunResult result, executable->Run(inputs, {}));
   return std::move(result.outputs);
 }
@@ -88,6 +102,11 @@ void ExpectMatchesInterpreter(const Graph& graph, const Target& target,
                               const std::vector<SymbolValues>& sizes) {
   SCOPED_TRACE(target.name + "\n" + ToString(graph, {.max_constant_elements = 8}));
   const absl::StatusOr<Module> module = CompileText(ToString(graph), target);
+  if (!module.ok() && target.gpu && !target.Has("float64") &&
+      graph.inputs()[0].value.dtype() == DType::kFloat64) {
+    ExpectError(module, absl::StatusCode::kUnimplemented, {"no float64"});
+    return;
+  }
   ASSERT_TRUE(module.ok()) << module.status();
   std::mt19937 random(1);
   for (const SymbolValues& symbols : sizes) {

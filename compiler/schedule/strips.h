@@ -7,7 +7,7 @@
 #include "compiler/loop/builder.h"
 #include "compiler/loop/rewrite.h"
 
-namespace ferry::cpu {
+namespace ferry {
 
 // One vector's worth of a loop.
 struct Strip {
@@ -26,4 +26,4 @@ struct Strip {
 void ForStrips(loop::Builder& b, const loop::Expr& begin, const loop::Expr& end, const Size& extent,
                int lanes, const std::function<void(const Strip&)>& body);
 
-}  // namespace ferry::cpu
+}  // namespace ferry

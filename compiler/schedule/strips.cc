@@ -1,8 +1,8 @@
-#include "compiler/schedule/cpu/strips.h"
+#include "compiler/schedule/strips.h"
 
 #include "compiler/loop/index.h"
 
-namespace ferry::cpu {
+namespace ferry {
 
 using loop::Expr;
 using loop::Opcode;
@@ -37,4 +37,4 @@ void ForStrips(loop::Builder& b, const Expr& begin, const Expr& end, const Size&
   });
 }
 
-}  // namespace ferry::cpu
+}  // namespace ferry

@@ -1,11 +1,11 @@
-#include "tests/compiler/random_graph.h"
+#include "tests/backends/random_graph.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "compiler/graph/builder.h"
-#include "tests/compiler/differential.h"
+#include "tests/backends/differential.h"
 
 namespace ferry {
 namespace {

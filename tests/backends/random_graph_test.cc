@@ -1,8 +1,8 @@
-#include "tests/compiler/random_graph.h"
+#include "tests/backends/random_graph.h"
 
 #include <gtest/gtest.h>
 
-#include "tests/compiler/differential.h"
+#include "tests/backends/backend.h"
 
 namespace ferry {
 namespace {
@@ -10,13 +10,12 @@ namespace {
 constexpr unsigned kGraphs = 150;
 
 // For a longer search, run with --gtest_random_seed=N for many N: each gives other graphs.
-TEST(RandomGraphs, CompiledCodeMatchesTheInterpreter) {
-  const std::vector<Target> targets = RunnableTargets();
+TEST_P(Backend, RandomGraphsMatchTheInterpreter) {
   const unsigned first = GTEST_FLAG_GET(random_seed) * kGraphs;
   for (unsigned seed = first; seed < first + kGraphs; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomCase random = MakeRandomCase(seed);
-    ExpectMatchesInterpreter(random.graph, targets[seed % targets.size()], random.sizes);
+    ExpectMatchesInterpreter(random.graph, targets()[seed % targets().size()], random.sizes);
   }
 }
 

@@ -1,0 +1,191 @@
+#include "compiler/program_builder.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "compiler/codegen/llvm/shared_object.h"
+#include "compiler/codegen/source/glsl.h"
+#include "compiler/loop/print.h"
+#include "compiler/schedule/schedule.h"
+
+namespace ferry {
+namespace {
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(const MemoryPlan& plan, const Target& target, proto::Variant& variant)
+      : plan_(plan), target_(target), variant_(variant) {}
+
+  void Add(const Node& node) {
+    std::vector<int> storages;
+    for (const Value& input : node.inputs) storages.push_back(plan_.storage_of[input.node().id]);
+    storages.push_back(plan_.storage_of[node.id]);
+    const FusedKernel fused(node, storages);
+    limits_.set_origins(node.origins);
+    std::vector<ScheduledKernel> kernels = Schedule(fused, target_);
+    int64_t launches = 0;
+    for (const ScheduledKernel& scheduled : kernels) launches += std::ssize(scheduled.dispatches);
+
+    for (ScheduledKernel& scheduled : kernels) {
+      LoweredKernel lowered = Lower(std::move(scheduled.kernel), target_);
+      if (target_.gpu) TestLimits(fused, lowered);
+      const uint32_t kernel = Intern(lowered);
+      for (const Dispatch& dispatch : scheduled.dispatches) {
+        proto::Launch& launch = *variant_.add_program()->mutable_launch();
+        launch.set_kernel(kernel);
+        SetArguments(fused, lowered, dispatch, launch);
+        for (const std::string& origin : node.origins) launch.add_nodes(origin);
+        launch.set_flops(ToString(fused.Flops() / launches));
+        launch.set_bytes(ToString(fused.Bytes() / launches));
+      }
+    }
+  }
+
+  Bytes Finish(const Dump& dump, const Progress& progress) {
+    SetRequirements();
+    for (const Check& check : limits_.checks()) *variant_.add_checks() = ToProto(check);
+    for (const LoweredKernel& lowered : kernels_) {
+      variant_.add_kernels()->set_name(lowered.kernel.name);
+      dump.Write(lowered.kernel.name + ".loops", [&] { return ToString(lowered.kernel); });
+    }
+    const auto report = [&](int done) {
+      progress("compiling kernels", done, variant_.kernels_size());
+    };
+    return target_.gpu ? CompileShaders(dump, report)
+                       : CompileSharedObject(kernels_, target_, dump, report);
+  }
+
+ private:
+  static void SetArguments(const FusedKernel& fused, const LoweredKernel& lowered,
+                           const Dispatch& dispatch, proto::Launch& launch) {
+    const std::vector<loop::Buffer>& buffers = lowered.kernel.buffers;
+    const auto position = [&](const loop::Buffer& b) {
+      return std::ranges::find(buffers, b) - buffers.begin();
+    };
+    for (const loop::Buffer& buffer : buffers) launch.add_buffers(fused.StorageOf(buffer));
+    launch.add_written(position(fused.output()));
+    for (const auto& [buffer, offset, bytes] : dispatch.windows) {
+      proto::Window& window = *launch.add_windows();
+      window.set_argument(position(buffer));
+      window.set_offset(offset);
+      window.set_bytes(bytes);
+    }
+    for (const Size& scalar : lowered.scalars) {
+      launch.add_scalars(ToString(scalar.Substitute(dispatch.symbols)));
+    }
+    for (const std::string& error : lowered.errors) launch.add_errors(error);
+    // An empty result needs no tasks, and its other sizes may make no sense.
+    launch.set_tasks(ToString(Min(Product(fused.result().shape()), 1) * dispatch.tasks));
+    launch.set_scratch_bytes("0");
+  }
+
+  // Returns the kernel's index. Equal kernels are kept once.
+  uint32_t Intern(const LoweredKernel& lowered) {
+    const std::string key = ToString(lowered.kernel) + absl::StrJoin(lowered.errors, "\n");
+    const auto [found, is_new] = index_by_text_.try_emplace(key, kernels_.size());
+    if (is_new) {
+      kernels_.push_back(lowered);
+      kernels_.back().kernel.name = absl::StrFormat("k%d_%s", found->second, lowered.kernel.name);
+    }
+    return found->second;
+  }
+
+  void TestLimits(const FusedKernel& fused, const LoweredKernel& lowered) {
+    const GpuTarget& gpu = *target_.gpu;
+    if (lowered.uses_float64 && !target_.Has("float64")) {
+      Unsupported("the target %s has no float64; convert the model to float32, or use the CPU",
+                  target_.name);
+    }
+    uses_float64_ |= lowered.uses_float64;
+    if (std::ssize(lowered.kernel.buffers) + (lowered.errors.empty() ? 0 : 1) > gpu.bindings) {
+      Bug("%s needs more than %d bindings", lowered.kernel.name, gpu.bindings);
+    }
+    for (const loop::Buffer& buffer : lowered.kernel.buffers) {
+      if (fused.BytesOf(buffer).constant()) continue;
+      limits_.Require({fused.BytesOf(buffer), Check::Relation::kAtMost, gpu.binding_bytes,
+                       absl::StrFormat("a tensor is larger than the %d bytes that the device can "
+                                       "bind at once; compile for these sizes with --dim",
+                                       gpu.binding_bytes)});
+    }
+    if (gpu.loop_trips == 0) return;
+    const Size trips = MostTrips(lowered.kernel.body);
+    limits_.Require(
+        {trips, Check::Relation::kAtMost, gpu.loop_trips - 1,
+         absl::StrFormat("a thread would loop more than the %d times after which some drivers stop "
+                         "it; %s",
+                         gpu.loop_trips,
+                         trips.constant() ? "use the CPU" : "compile for these sizes with --dim")});
+  }
+
+  void SetRequirements() {
+    proto::Requirements& needs = *variant_.mutable_requirements();
+    needs.set_kind(target_.kind);
+    needs.set_architecture(target_.architecture);
+    for (const std::string& feature : target_.features) {
+      if (feature != "float64" || uses_float64_) needs.add_features(feature);
+    }
+    if (!target_.gpu) return;
+    proto::GpuLimits& limits = *needs.mutable_limits();
+    limits.set_workgroup_size(target_.gpu->workgroup_size);
+    limits.set_shared_bytes(target_.gpu->shared_bytes);
+    limits.set_bindings(target_.gpu->bindings);
+    limits.set_binding_bytes(target_.gpu->binding_bytes);
+    limits.set_loop_trips(target_.gpu->loop_trips);
+  }
+
+  Bytes CompileShaders(const Dump& dump, const std::function<void(int)>& report) {
+    std::string code;
+    for (int i = 0; i < variant_.kernels_size(); ++i) {
+      report(i);
+      const std::string source = PrintGlsl(kernels_[i]);
+      dump.Write(kernels_[i].kernel.name + ".comp", [&] { return source; });
+      const std::string shader = CompileGlsl(source);
+      dump.Write(kernels_[i].kernel.name + ".spv", [&] { return shader; });
+      variant_.mutable_kernels(i)->set_code_offset(code.size());
+      variant_.mutable_kernels(i)->set_code_bytes(shader.size());
+      code += shader;
+    }
+    return Bytes::CopyOf(code);
+  }
+
+  const MemoryPlan& plan_;
+  const Target& target_;
+  proto::Variant& variant_;
+  std::vector<LoweredKernel> kernels_;
+  std::unordered_map<std::string, uint32_t> index_by_text_;
+  // Holds only checks: those that keep the kernels within the target's limits.
+  Graph limits_;
+  bool uses_float64_ = false;
+};
+
+}  // namespace
+
+Bytes BuildProgram(const Graph& fused, const MemoryPlan& plan, const Target& target,
+                   const Dump& dump, const Progress& progress, proto::Variant& variant) {
+  ProgramBuilder builder(plan, target, variant);
+  for (const auto& node : fused.nodes()) {
+    if (!node->Is("fused")) continue;
+    progress("generating kernels", node->id, static_cast<int>(fused.nodes().size()));
+    try {
+      builder.Add(*node);
+    } catch (const Error& error) {
+      if (node->origins.empty()) throw;
+      throw Error(error.code(), absl::StrFormat("node \"%s\": %s", node->origins[0], error.what()));
+    }
+  }
+  return builder.Finish(dump, progress);
+}
+
+proto::Check ToProto(const Check& check) {
+  proto::Check message;
+  message.set_left(ToString(check.left));
+  message.set_relation(check.relation == Check::Relation::kEqual ? proto::Check::EQUAL
+                                                                 : proto::Check::AT_MOST);
+  message.set_right(ToString(check.right));
+  message.set_reason(check.reason);
+  return message;
+}
+
+}  // namespace ferry

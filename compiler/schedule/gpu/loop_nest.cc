@@ -1,0 +1,163 @@
+// The default schedule. The result is cut into *rows*: sets of elements that share their
+// reductions, which are single elements if there are none. A *team* of threads makes each row,
+// first sharing the terms of each reduction and then the row's elements. Most teams are one thread.
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "compiler/loop/rewrite.h"
+#include "compiler/schedule/gpu/generators.h"
+#include "compiler/schedule/reductions.h"
+
+namespace ferry::gpu {
+namespace {
+
+using loop::Builder;
+using loop::Opcode;
+
+constexpr int kMaxThreads = 256;
+// Fewer terms for each thread would not repay the barriers, and more would make a long wait.
+constexpr int64_t kFewestTerms = 8;
+constexpr int64_t kMostTerms = 1024;
+// What a symbolic size is taken to be.
+constexpr int64_t kTypicalTerms = 256;
+constexpr int64_t kTypicalRows = 64;
+// Threads that should read neighbouring addresses.
+constexpr int64_t kCoalescedThreads = 32;
+
+Expr AccumulateAlone(Builder& b, const Expr& reduce) {
+  return AccumulateInOrder(b, reduce, AccumulateAlone);
+}
+
+class Generator {
+ public:
+  Generator(const FusedKernel& fused, const GpuTarget& gpu, const Assignment& assignment)
+      : fused_(fused),
+        loops_(assignment.index, {assignment.offset, assignment.value}),
+        threads_(
+            static_cast<int>(std::bit_floor<unsigned>(std::min(gpu.workgroup_size, kMaxThreads)))) {
+    loops_.SplitAtDivisions();
+    loops_.JoinContiguous();
+    const std::vector<Expr> reductions = PartsOf(loops_.exprs[1], Opcode::kReduce);
+    const Expr last = loops_.variables.empty() ? Expr() : loops_.variables.back();
+    const int outer = SinkUnreducedLoops(loops_, reductions);
+    const Shape extents = loops_.Extents();
+    rows_ = {extents.begin(), extents.begin() + outer};
+    row_ = {extents.begin() + outer, extents.end()};
+    if (!reductions.empty()) ChooseTeam(reductions, gpu);
+    if (team_ == 1 && outer > 0 && loops_.variables[outer - 1].get() == last.get() &&
+        rows_.back() % kLanes == 0) {
+      lanes_ = kLanes;
+      rows_.back() = rows_.back() / kLanes;
+    }
+    // Leave no more threads idle than the rows make necessary.
+    if (const std::optional<int64_t> rows = Product(rows_).constant();
+        rows < threads_ / team_ && rows) {
+      threads_ = team_ * static_cast<int>(std::bit_ceil<unsigned>(*rows));
+    }
+  }
+
+  loop::Kernel Generate() && {
+    const int teams = threads_ / team_;
+    const Size rows = Product(rows_);
+    const Expr task = loop::IndexVariable("task", CeilDiv(rows, teams));
+    thread_ = loop::IndexVariable("thread", threads_);
+    member_ = interleaved_ ? thread_ / teams : thread_ % team_;
+    const Expr row = task * teams + (interleaved_ ? thread_ % teams : thread_ / team_);
+
+    // Threads past the last row repeat it, as all must reach the barriers, but store nothing.
+    Index place = Unflatten(b_.Let("row", Min(row, Expr(rows - 1))), rows_);
+    if (lanes_ > 1) place.back() = place.back() * lanes_ + loop::Lane(lanes_);
+    const Index inner(loops_.variables.begin() + std::ssize(rows_), loops_.variables.end());
+    const loop::Bindings in_row = Bind(loops_.variables, place);
+    const Expr offset = Substitute(loops_.exprs[0], in_row);
+    const Expr value = Hoist(b_, Substitute(loops_.exprs[1], in_row), inner,
+                             [&](Builder&, const Expr& reduce) { return Accumulate(reduce); });
+    b_.If(row < rows, [&] {
+      ForShare(Product(row_), [&](const Expr& element) {
+        const loop::Bindings here = Bind(inner, Unflatten(element, row_));
+        b_.Store(fused_.output(), Substitute(offset, here), Substitute(value, here));
+      });
+    });
+    return {fused_.Name(), fused_.buffers(), task, std::move(b_).Finish(), thread_};
+  }
+
+ private:
+  static loop::Bindings Bind(const Index& variables, const Index& values) {
+    loop::Bindings bindings;
+    for (size_t i = 0; i < values.size(); ++i) bindings.emplace_back(variables[i], values[i]);
+    return bindings;
+  }
+
+  void ChooseTeam(const std::vector<Expr>& reductions, const GpuTarget& gpu) {
+    const Expr& outermost = reductions.back();
+    const int64_t terms = ExtentOf(outermost.arg(0)).constant().value_or(kTypicalTerms);
+    const int64_t rows = std::max<int64_t>(Product(rows_).constant().value_or(kTypicalRows), 1);
+    interleaved_ = Gathers(outermost.arg(1), outermost.arg(0));
+    int64_t wanted = gpu.threads_to_fill / rows;
+    if (interleaved_) {
+      wanted = std::min(wanted, threads_ / std::min(rows, kCoalescedThreads));
+    } else if (gpu.fast_shared_memory) {
+      wanted = std::max(wanted, kCoalescedThreads);
+    }
+    wanted = std::max(std::min(wanted, terms / kFewestTerms), terms / kMostTerms);
+    team_ = static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, threads_)));
+  }
+
+  // This member's share of a loop.
+  void ForShare(const Size& extent, const Builder::LoopBody& body) {
+    const Expr steps =
+        extent % team_ == 0 ? extent / team_ : (extent - member_ + team_ - 1) / team_;
+    b_.For("step", steps, [&](const Expr& step) { body(step * team_ + member_); });
+  }
+
+  Expr Accumulate(const Expr& reduce) {
+    if (team_ == 1) return AccumulateAlone(b_, reduce);
+    const auto join = [&](const Expr& x, const Expr& y) { return Apply(reduce->combine, {x, y}); };
+    const Expr own = b_.Declare("own", Identity(reduce->combine, reduce.dtype()));
+    ForShare(ExtentOf(reduce.arg(0)), [&](const Expr& k) {
+      b_.Assign(own, join(own, Hoist(b_, TermAt(reduce, k), {}, AccumulateAlone)));
+    });
+
+    // Subgroups would be quicker, but no size of theirs is guaranteed.
+    const loop::Buffer partials = b_.AllocateShared("partials", reduce.dtype(), threads_);
+    const int apart = interleaved_ ? threads_ / team_ : 1;
+    b_.Store(partials, thread_, own);
+    b_.Barrier();
+    for (int half = team_ / 2; half > 0; half /= 2) {
+      b_.If(member_ < half, [&] {
+        b_.Store(partials, thread_,
+                 join(Load(partials, thread_), Load(partials, thread_ + half * apart)));
+      });
+      b_.Barrier();
+    }
+    return b_.Let("total", Load(partials, thread_ - member_ * apart));
+  }
+
+  const FusedKernel& fused_;
+  Iteration loops_;
+  // The extents of the loops over rows, and of those within one.
+  Shape rows_, row_;
+  int threads_;
+  int team_ = 1;
+  // Neighbouring threads are in different teams, as it is neighbouring rows that are contiguous.
+  bool interleaved_ = false;
+  // The rows that one team makes at once.
+  int lanes_ = 1;
+
+  Builder b_;
+  Expr thread_, member_;
+};
+
+}  // namespace
+
+std::vector<loop::Kernel> GenerateLoopNests(const FusedKernel& fused, const GpuTarget& gpu) {
+  std::vector<loop::Kernel> kernels;
+  for (const Assignment& assignment : fused.Assignments()) {
+    kernels.push_back(Generator(fused, gpu, assignment).Generate());
+  }
+  return kernels;
+}
+
+}  // namespace ferry::gpu
