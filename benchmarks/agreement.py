@@ -65,9 +65,10 @@ def loopback_agent(cache: Path) -> Iterator[str]:
             agent.terminate()
 
 
-def measure_compile(source: Path, module: Path) -> tuple[float, float]:
+def measure_compile(source: Path, module: Path, device: str) -> tuple[float, float]:
     """Compiles with an empty cache, and returns the seconds and the peak megabytes."""
     command = [find_program("ferry"), "compile", str(source), "-o", str(module)]
+    command += ["--target", "host" if device == "cpu" else device]
     environment = {**os.environ, "FERRY_CACHE_DIR": str(module.with_suffix(".cache"))}
     seconds, kibibytes = subprocess.run(
         [sys.executable, "-I", "-S", "-c", _MEASURE, *command],
@@ -87,11 +88,11 @@ def relative_difference(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     return math.inf if math.isnan(difference) else difference
 
 
-def check(model: models.Model, server: str, folder: Path) -> bool:
+def check(model: models.Model, server: str, device: str, folder: Path) -> bool:
     """Prints one row, and returns whether the model passes."""
     source, module = model.path(), folder / f"{model.name}.ferry"
-    seconds, megabytes = measure_compile(source, module)
-    ours, theirs = ferry.Session(module, server=server), peer.session(source)
+    seconds, megabytes = measure_compile(source, module, device)
+    ours, theirs = ferry.Session(module, device, server), peer.session(source)
     inputs = model.checked_feeds()
     difference = max(
         relative_difference(actual, expected)
@@ -113,6 +114,7 @@ def check(model: models.Model, server: str, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.agreement", description=__doc__)
     models.add_model_option(parser, models.TIMED + models.TRAINED)
+    parser.add_argument("--device", choices=["cpu", "vulkan"], default="cpu")
     args = parser.parse_args()
 
     for model in args.models:
@@ -125,7 +127,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, loopback_agent(Path(folder, "blobs")) as server:
         for model in args.models:
             try:
-                passed += check(model, server, Path(folder))
+                passed += check(model, server, args.device, Path(folder))
             except subprocess.CalledProcessError as error:
                 print(f"{model.name}: ferry compile FAILED\n{error.stderr.rstrip()}", flush=True)
             except ferry.Error as error:

@@ -11,16 +11,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import ferry
-from benchmarks import models, peer
-
-# Idle threads spin for a while, and would take cores from the next turn.
-_SETTLE_SECONDS = 0.25
-_WARM_UP_RUNS = 2
+from benchmarks import models, peer, timing
 
 _ROW = "{:<17}{:>8}{:>16}{:>7}{:>17}{:>7}{:>8}"
 
@@ -34,26 +28,12 @@ def core_ceiling_gflops() -> float:
         return float(subprocess.check_output([program], text=True).split()[0])
 
 
-def median_ms_in_turns(calls: Sequence[Callable[[], object]], turns: int, runs: int) -> list[float]:
-    samples: list[list[float]] = [[] for _ in calls]
-    for _ in range(turns):
-        for call, times in zip(calls, samples, strict=True):
-            time.sleep(_SETTLE_SECONDS)
-            for _ in range(_WARM_UP_RUNS):
-                call()
-            for _ in range(runs):
-                start = time.perf_counter()
-                call()
-                times.append(time.perf_counter() - start)
-    return [1e3 * statistics.median(times) for times in samples]
-
-
 def compare(model: models.Model, threads: int, ceiling: float, args: argparse.Namespace) -> float:
     """Prints one row, and returns TensorFerry's speed relative to its peer's."""
     ours = ferry.Session(model.path(), threads=threads, server=args.server)
     theirs = peer.session(model.path(), threads)
     feeds = model.timed_feeds()
-    our_ms, their_ms = median_ms_in_turns(
+    our_ms, their_ms = timing.median_ms_in_turns(
         [lambda: ours.run(None, feeds), lambda: theirs.run(None, feeds)], args.turns, args.runs
     )
 
@@ -66,18 +46,11 @@ def compare(model: models.Model, threads: int, ceiling: float, args: argparse.Na
     return speed
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number of at least 1')
-    return int(text)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cpu", description=__doc__)
     models.add_model_option(parser, models.TIMED)
-    parser.add_argument("--threads", nargs="+", type=_count, default=[1, 2], metavar="N")
-    parser.add_argument("--turns", type=_count, default=5, help="for each runtime (default 5)")
-    parser.add_argument("--runs", type=_count, default=7, help="timed in each turn (default 7)")
+    parser.add_argument("--threads", nargs="+", type=timing.count, default=[1, 2], metavar="N")
+    timing.add_options(parser, turns=5, runs=7)
     parser.add_argument("--server", metavar="HOST:PORT", help="an agent on this same machine")
     args = parser.parse_args()
     # Only --server may move the work: the peer and the ceiling are measured here.
