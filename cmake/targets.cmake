@@ -5,7 +5,9 @@
 function(ferry_precompile name)
   file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
-  target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h ${ARGN})
+  # No absolute path enters the header, so checkouts in different places share ccache's entries.
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_precompile_headers(${name} PRIVATE <cmake/precompiled.h> ${ARGN})
 endfunction()
 ferry_precompile(ferry_headers)
 

@@ -26,6 +26,8 @@ struct GpuTarget {
   int64_t loop_trips = 0;
 
   bool fast_shared_memory = false;
+  // The next stage of a contraction's operands is fetched while the last is multiplied.
+  bool double_buffers = false;
   // The side of the square of sums that one thread should keep in a contraction.
   int thread_tile = 0;
   // A kernel with fewer threads than this leaves the device partly idle.
