@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <chrono>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "client/module_cache.h"
+#include "common/file.h"
+#include "common/hash.h"
 #include "common/status.h"
 
 namespace ferry {
@@ -27,6 +30,17 @@ void CheckDims(const std::vector<Port>& inputs, const SymbolValues& dims) {
 void Substitute(std::vector<Port>& ports, const SymbolValues& dims) {
   for (Port& port : ports) {
     for (Size& size : port.shape) size = size.Substitute(dims);
+  }
+}
+
+// The result of `compile`, or nothing if it fails in a way whose stated cure is to fix the symbols.
+template <typename Compile>
+auto UnlessItNeedsSizes(const Compile& compile) -> std::optional<decltype(compile())> {
+  try {
+    return compile();
+  } catch (const Error& error) {
+    if (!absl::StrContains(error.what(), "--dim")) throw;
+    return std::nullopt;
   }
 }
 
@@ -148,30 +162,52 @@ void Session::AdoptPrecision(const Module& module) {
 
 void Session::Adopt(Model model) {
   interface_ = std::move(model.interface);
-  const ModelSource* source = std::get_if<ModelSource>(&model.contents);
-  if (source == nullptr) {
-    AdoptPrecision(std::get<Module>(model.contents));
-    programs_.push_back(Load(std::get<Module>(model.contents), ""));
-  } else if (options_.exact_shapes) {
-    source_ = *source;
-  } else if (std::ranges::any_of(inputs(), &Port::needs_value)) {
-    // A copy, since the file may be rewritten long before the last compile.
-    source_ = {Bytes::CopyOf(source->contents.view()), source->path};
+  if (const Module* module = std::get_if<Module>(&model.contents)) {
+    AdoptPrecision(*module);
+    general_ = Load(*module, "");
   } else {
-    programs_.push_back(Load(Compiled(*source, {.dims = options_.dims}), ""));
+    AdoptSource(std::get<ModelSource>(model.contents));
   }
-  if (!source_) interface_.outputs = programs_.front()->interface.outputs;
+  if (general_) interface_.outputs = general_->interface.outputs;
   Substitute(interface_.inputs, options_.dims);
   Substitute(interface_.outputs, options_.dims);
+}
+
+void Session::AdoptSource(const ModelSource& source) {
+  if (options_.exact_shapes) {
+    source_ = source;
+    return;
+  }
+  std::optional<Module> module;
+  if (std::ranges::none_of(inputs(), &Port::needs_value)) {
+    module = UnlessItNeedsSizes([&] { return Compiled(source, {.dims = options_.dims}); });
+  }
+  if (!module) {
+    // A copy, since the file may be rewritten long before the last compile.
+    source_ = {Bytes::CopyOf(source.contents.view()), source.path};
+    return;
+  }
+  const proto::Manifest& manifest = module->manifest;
+  if (manifest.checks_size() + manifest.variants(0).checks_size() > 0) {
+    source_ = source;
+    if (std::error_code ignored; std::filesystem::is_regular_file(source.path, ignored)) {
+      source_->contents = {};
+      file_hash_ = manifest.build().source_hash();
+    }
+  }
+  general_ = Load(*std::move(module), "");
 }
 
 std::shared_ptr<const Session::Program> Session::ProgramFor(const Feeds& feeds) {
   SymbolValues sizes = CheckFeeds(inputs(), feeds);
   RequireAllInputs(inputs(), feeds);
-  if (!source_) return programs_.front();
+  if (!source_) return general_;
+  const auto suits = [&](const std::shared_ptr<const Program>& program) {
+    return program && program->signature.Bind(program->Arguments(feeds)).ok();
+  };
+  if (suits(general_)) return general_;
 
   CompileOptions options = {.dims = options_.dims};
-  if (options_.exact_shapes) options.dims.merge(sizes);
   for (const Port& input : inputs()) {
     if (!input.needs_value) continue;
     // A copy, since the module may keep it as a constant.
@@ -179,17 +215,36 @@ std::shared_ptr<const Session::Program> Session::ProgramFor(const Feeds& feeds) 
     options.fixed_inputs[input.name] = {value.dtype(), value.dims(),
                                         Bytes::CopyOf(value.bytes().view())};
   }
-  const std::string key = Fingerprint(options.dims, options.fixed_inputs);
+  if (!options_.exact_shapes && !options.fixed_inputs.empty()) {
+    const auto for_all_sizes = UnlessItNeedsSizes([&] { return ProgramWith(options); });
+    if (for_all_sizes && suits(*for_all_sizes)) return *for_all_sizes;
+  }
+  options.dims.merge(sizes);
+  const std::shared_ptr<const Program> exact = ProgramWith(options);
+  // Without the model, the general program's check says what is wrong with these sizes.
+  return exact ? exact : general_;
+}
 
+std::shared_ptr<const Session::Program> Session::ProgramWith(const CompileOptions& options) {
+  const std::string key = Fingerprint(options.dims, options.fixed_inputs);
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find(programs_, key, &Program::key);
   if (found != programs_.end()) {
     programs_.splice(programs_.begin(), programs_, found);
-  } else {
-    programs_.push_front(Load(Compiled(*source_, std::move(options)), key));
-    if (programs_.size() > kMaxPrograms) programs_.pop_back();
+    return programs_.front();
   }
+  const std::optional<ModelSource> source = Source();
+  if (!source) return nullptr;
+  programs_.push_front(Load(Compiled(*source, options), key));
+  if (programs_.size() > kMaxPrograms) programs_.pop_back();
   return programs_.front();
+}
+
+std::optional<ModelSource> Session::Source() const {
+  if (!source_ || !file_hash_) return source_;
+  const absl::StatusOr<Bytes> contents = MapFile(source_->path);
+  if (!contents.ok() || Sha256(contents->view()) != file_hash_) return std::nullopt;
+  return ModelSource{*contents, source_->path};
 }
 
 Module Session::Compiled(const ModelSource& source, CompileOptions options) const {
@@ -219,8 +274,11 @@ std::shared_ptr<const Session::Program> Session::Load(Module module, std::string
     if (options_.load.on_upload) options_.load.on_upload(sent_bytes, total_bytes);
   };
   std::unique_ptr<Executable> executable = OrThrow(device_->Load(module, options));
-  return std::make_shared<Program>(Program{
-      std::move(key), OrThrow(ModelOf(std::move(module))).interface, std::move(executable)});
+  Signature signature = OrThrow(Signature::Parse(module.manifest));
+  for (const proto::Check& check : module.manifest.variants(0).checks()) signature.AddCheck(check);
+  return std::make_shared<Program>(Program{std::move(key),
+                                           OrThrow(ModelOf(std::move(module))).interface,
+                                           std::move(signature), std::move(executable)});
 }
 
 void Session::StopIfCancelled() const {

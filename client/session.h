@@ -16,6 +16,7 @@
 #include "client/feeds.h"
 #include "client/model.h"
 #include "device_agents/runtime/device.h"
+#include "device_agents/runtime/signature.h"
 
 namespace ferry {
 
@@ -46,7 +47,8 @@ class Session {
   static constexpr size_t kMaxPrograms = 8;
 
   // Compiles for exactly `device`, through the host's cache, and loads the result. If that takes
-  // the values or shapes of inputs, it is left to the calls that bring them.
+  // the values or shapes of inputs, it is left to the calls that bring them. A call whose sizes
+  // break what the compiler assumed of the symbols gets a module of its own.
   static absl::StatusOr<std::unique_ptr<Session>> Create(Model model,
                                                          std::unique_ptr<Device> device,
                                                          SessionOptions options);
@@ -69,6 +71,8 @@ class Session {
   struct Program {
     std::string key;
     ModelInterface interface;
+    // With the checks of the module's first variant.
+    Signature signature;
     std::unique_ptr<Executable> executable;
 
     std::vector<Tensor> Arguments(const Feeds& feeds) const;
@@ -77,7 +81,11 @@ class Session {
   // These throw Error.
   void Adopt(Model model);
   void AdoptPrecision(const Module& module);
+  void AdoptSource(const ModelSource& source);
   std::shared_ptr<const Program> ProgramFor(const Feeds& feeds);
+  // Null if it is not loaded, and the model's file has changed.
+  std::shared_ptr<const Program> ProgramWith(const CompileOptions& options);
+  std::optional<ModelSource> Source() const;
   Module Compiled(const ModelSource& source, CompileOptions options) const;
   std::shared_ptr<const Program> Load(Module module, std::string key);
   void StopIfCancelled() const;
@@ -85,8 +93,12 @@ class Session {
   std::unique_ptr<Device> device_;
   SessionOptions options_;
   ModelInterface interface_;
-  // Kept only while calls may have to compile. Otherwise there is exactly one program.
+  // The program for all sizes, if one could be made before any call.
+  std::shared_ptr<const Program> general_;
+  // Kept only if calls may have to compile. If they probably will not, a file is not held in
+  // memory, but read again, and must then have this hash.
   std::optional<ModelSource> source_;
+  std::optional<std::string> file_hash_;
 
   std::mutex mutex_;
   std::list<std::shared_ptr<const Program>> programs_;  // The latest used first.

@@ -25,6 +25,7 @@ HEADER = """\
 #pragma once
 
 #include <array>
+#include <cstdint>
 
 namespace ferry::loop {"""
 
@@ -176,12 +177,23 @@ def print_array(name: str, values: list[Real], bits: int) -> None:
     print(f"inline constexpr std::array k{name} = {{{literals}}};")
 
 
+def print_turn(bits: int, exponent_bits: int) -> None:
+    width = bits + exponent_bits
+    count = (2 ** (exponent_bits - 1) - bits) // width + 3
+    with mp.workprec(width * (count + 1)):
+        words = [int(mp.ldexp(1 / (2 * mp.pi), width * (i + 1))) % 2**width for i in range(count)]
+    print("\n// The bits of 1/(2*pi), as far as the largest number needs them.")
+    literals = ", ".join(f"{word:#0{width // 4 + 2}x}" for word in words)
+    print(f"inline constexpr std::array<uint64_t, {count}> kTurn = {{{literals}}};")
+
+
 def print_format(name: str, bits: int, exponent_bits: int, fits: list[Fit]) -> None:
     print(f"namespace {name} {{\n")
     print("// Sums, in which every piece but the last is short enough to be multiplied exactly.")
     print_array("Ln2", pieces(mp.ln2, [bits - exponent_bits, bits]), bits)
     print_array("HalfPi", pieces(mp.pi / 2, [bits // 2] * 4 + [bits]), bits)
     print_array("TwoThirds", pieces(mp.mpf(2) / 3, [bits // 2, bits]), bits)
+    print_turn(bits, exponent_bits)
     for fit in fits:
         p, q, error = solve(fit)
         print(f"\n// {fit.meaning}. Error {float(error):.1e}.")

@@ -25,8 +25,8 @@ TextScanner::TextScanner(std::string_view text)
 
 std::string_view TextScanner::Rest() {
   while (offset_ < text_.size() && (text_[offset_] == '#' || absl::ascii_isspace(text_[offset_]))) {
-    offset_ =
-        text_[offset_] == '#' ? std::min(text_.find('\n', offset_), text_.size()) : offset_ + 1;
+    offset_ = text_[offset_] == '#' ? std::min(text_.find_first_of("\r\n", offset_), text_.size())
+                                    : offset_ + 1;
   }
   blamed_ = offset_;
   return text_.substr(offset_);

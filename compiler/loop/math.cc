@@ -28,6 +28,7 @@ struct Format {
   // exp is 0 at the one and infinite at the other.
   double exp_low, exp_high;
   Numbers ln2, half_pi, two_thirds, exp, log, sin, cos;
+  std::span<const uint64_t> turn;
 
   int half_bits() const { return (fraction_bits + 1) / 2; }
   // Adding this to a number rounds it to an integer, which the low bits of the sum then hold.
@@ -37,13 +38,13 @@ struct Format {
 const Format& FormatOf(const Expr& x) {
   static constexpr Format kFloat32 = [] {
     using namespace float32;  // NOLINT(google-build-using-namespace)
-    return Format{DType::kInt32, 23,         127,  -104, 89,   kLn2,
-                  kHalfPi,       kTwoThirds, kExp, kLog, kSin, kCos};
+    return Format{DType::kInt32, 23,   127,  -104, 89,   kLn2, kHalfPi,
+                  kTwoThirds,    kExp, kLog, kSin, kCos, kTurn};
   }();
   static constexpr Format kFloat64 = [] {
     using namespace float64;  // NOLINT(google-build-using-namespace)
-    return Format{DType::kInt64, 52,         1023, -746, 710,  kLn2,
-                  kHalfPi,       kTwoThirds, kExp, kLog, kSin, kCos};
+    return Format{DType::kInt64, 52,   1023, -746, 710,  kLn2, kHalfPi,
+                  kTwoThirds,    kExp, kLog, kSin, kCos, kTurn};
   }();
   return x.dtype() == DType::kFloat32 ? kFloat32 : kFloat64;
 }
@@ -245,10 +246,46 @@ Expr PowOf(const Expr& x, const Expr& y) {
   return Select(Equal(x, 1) | Equal(y, 0), 1, Select(undefined, Like(x, kNan), result));
 }
 
+// What is left of the whole number `a` after whole turns, in units that make a turn overflow its
+// integer type. With `a` as m * 2^e, only the bits of 1/(2*pi) from the e-th on matter.
+Expr FractionOfTurn(const Expr& a) {
+  const Format& format = FormatOf(a);
+  const int width = 8 * ByteWidth(a.dtype());
+  const DType word = width == 32 ? DType::kUInt32 : DType::kUInt64;
+  const Expr bits = Bitcast(word, a);
+  const int64_t leading_one = int64_t{1} << format.fraction_bits;
+  const Expr m = (bits & (leading_one - 1)) | leading_one;
+  const Expr e = (bits >> format.fraction_bits) - (format.bias + format.fraction_bits);
+  const auto table = [&](size_t skipped) {
+    const auto entry = [&](size_t i) {
+      return IntConstant(word, static_cast<int64_t>(format.turn[i + skipped]));
+    };
+    Expr found = entry(0);
+    for (size_t i = 1; i + 2 < format.turn.size(); ++i) {
+      found = Select(e < i * width, found, entry(i));
+    }
+    return found;
+  };
+  const Expr shift = e & (width - 1);
+  const Expr middle = table(1);
+  const Expr high = (table(0) << shift) | (middle >> (width - shift));
+  const Expr low = (middle << shift) | (table(2) >> (width - shift));
+  const auto real = [&](const Expr& x) { return Cast(a.dtype(), Cast(format.integer, x)); };
+  const Expr carry = real(m) * real(low >> 1) * Like(a, std::ldexp(1, 1 - width));
+  return Cast(format.integer, m * high) + Cast(format.integer, carry);
+}
+
 // sin(|x| + quarter_turns * pi/2).
 Expr ShiftedSine(const Expr& x, int quarter_turns) {
   const Format& format = FormatOf(x);
-  const Expr a = Select(Abs(x) <= (int64_t{1} << (2 * format.half_bits())), Abs(x), Abs(x) * 0);
+  const int width = 8 * ByteWidth(x.dtype());
+  // A large angle is first brought within a quarter turn of 0 or of pi. Infinity becomes NaN.
+  const Expr small = Abs(x) <= (int64_t{1} << (2 * format.half_bits()));
+  const Expr turn = FractionOfTurn(Abs(x));
+  const Expr a = Select(
+      small, Abs(x),
+      MulAdd(Cast(x.dtype(), turn << 1), Like(x, std::ldexp(std::numbers::pi, -width)), x * 0));
+  const Expr far_side = Select(small, 0, turn ^ (turn << 1)) & BitsOf(Like(x, -0.0));
   const Expr to_turns = Like(x, 2 / std::numbers::pi);
   const auto piece = [&](size_t i) { return Like(x, -format.half_pi[i]); };
 
@@ -269,8 +306,8 @@ Expr ShiftedSine(const Expr& x, int quarter_turns) {
   const Expr z = rest * rest;
   const Expr sine = MulAdd(Polynomial(z, format.sin), rest * z, rest);
   const Expr cosine = MulAdd(Polynomial(z, format.cos), z, 1);
-  const Expr half_turn_as_sign = (BitsOf(turns) & 2) << ((8 * ByteWidth(x.dtype())) - 2);
-  return FlipBits(Select(Equal(BitsOf(turns) & 1, 0), sine, cosine), half_turn_as_sign);
+  const Expr half_turn_as_sign = (BitsOf(turns) & 2) << (width - 2);
+  return FlipBits(Select(Equal(BitsOf(turns) & 1, 0), sine, cosine), half_turn_as_sign ^ far_side);
 }
 
 Expr Expand(const Expr& part) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 
 namespace ferry::loop {
 namespace float32 {
@@ -15,6 +16,10 @@ inline constexpr std::array kLn2 = {0x1.62e4p-1, 0x1.7f7d1cp-20};
 inline constexpr std::array kHalfPi = {0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184p-44,
                                        0x1.a62634p-58};
 inline constexpr std::array kTwoThirds = {0x1.556p-1, -0x1.555556p-14};
+
+// The bits of 1/(2*pi), as far as the largest number needs them.
+inline constexpr std::array<uint64_t, 6> kTurn = {0x28be60db, 0x9391054a, 0x7f09d5f4,
+                                                  0x7d4d3770, 0x36d8a566, 0x4f10e410};
 
 // exp(r) = 1 + r*P(r). Error 1.2e-08.
 inline constexpr std::array kExp = {0x1p+0,        0x1.00001p-1,   0x1.5554d6p-3, 0x1.55487cp-5,
@@ -56,6 +61,14 @@ inline constexpr std::array kLn2 = {0x1.62e42fefa38p-1, 0x1.ef35793c7673p-45};
 inline constexpr std::array kHalfPi = {0x1.921fb58p+0, -0x1.dde974p-27, 0x1.1a6263p-54,
                                        0x1.8a2e038p-81, -0x1.f1976b7ed8fbcp-110};
 inline constexpr std::array kTwoThirds = {0x1.5555558p-1, -0x1.5555555555555p-28};
+
+// The bits of 1/(2*pi), as far as the largest number needs them.
+inline constexpr std::array<uint64_t, 18> kTurn = {
+    0x28be60db9391054a, 0x7f09d5f47d4d3770, 0x36d8a5664f10e410, 0x7f9458eaf7aef158,
+    0x6dc91b8e909374b8, 0x01924bba82746487, 0x3f877ac72c4a69cf, 0xba208d7d4baed121,
+    0x3a671c09ad17df90, 0x4e64758e60d4ce7d, 0x272117e2ef7e4a0e, 0xc7fe25fff7816603,
+    0xfbcbc462d6829b47, 0xdb4d9fb3c9f2c26d, 0xd3d18fd9a797fa8b, 0x5d49eeb1faf97c5e,
+    0xcf41ce7de294a4ba, 0x9afed7ec47e35742};
 
 // exp(r) = 1 + r*P(r). Error 2.0e-19.
 inline constexpr std::array kExp = {0x1p+0,

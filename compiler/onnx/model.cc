@@ -141,19 +141,18 @@ Model ParseContents(const Bytes& contents) {
 }  // namespace
 
 Model ParseModel(const ModelSource& source) {
-  const std::string file = source.path.empty() ? "the model" : source.path.string();
   const std::string_view contents = source.contents.view();
-  if (contents.empty()) Fail("%s is empty", file);
+  if (contents.empty()) Fail("the file is empty");
   try {
     return ParseContents(source.contents);
   } catch (const Error& error) {
     for (const auto& [offset, magic, what, cure] : kLookalikes) {
       if (contents.substr(std::min(offset, contents.size())).starts_with(magic)) {
-        Fail("%s is not an ONNX model but %s; %s", file, what, cure);
+        Fail("the file is not an ONNX model but %s; %s", what, cure);
       }
     }
-    if (contents.front() != kModelTag) Fail("%s is not an ONNX model", file);
-    Fail("%s is not a valid ONNX model: %s", file, error.what());
+    if (contents.front() != kModelTag) Fail("the file is not an ONNX model");
+    Fail("the file is not a valid ONNX model: %s", error.what());
   }
 }
 

@@ -111,7 +111,7 @@ class LocalExecutable final : public Executable {
     while (!turn && !turn.try_lock_for(std::chrono::milliseconds(5))) {
       watchdog.Check();
       if (MonotonicTime() - start > limit) {
-        throw Error(absl::StatusCode::kDeadlineExceeded,
+        throw Error(absl::StatusCode::kUnavailable,
                     absl::StrFormat("the device was still busy after %s; wait longer with "
                                     "--queue-timeout",
                                     absl::FormatDuration(limit)));

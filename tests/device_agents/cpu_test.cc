@@ -194,7 +194,7 @@ TEST(CpuDevice, AWaitForATurnHasItsOwnLimit) {
   const auto call_meanwhile = [&](std::span<const double>) {
     const std::jthread other([&] {
       ExpectError(executable->Run(Ramp(1), {.queue_timeout = absl::Milliseconds(10)}),
-                  StatusCode::kDeadlineExceeded, {"10ms", "--queue-timeout"});
+                  StatusCode::kUnavailable, {"10ms", "--queue-timeout"});
     });
   };
   EXPECT_TRUE(

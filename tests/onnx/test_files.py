@@ -144,7 +144,7 @@ def test_a_file_that_is_not_a_model_is_called_by_its_name(tmp_path, contents, pr
     (tmp_path / "m.onnx").write_bytes(contents)
     with pytest.raises(ferry.Error, match=problem) as caught:
         ferry.Session(tmp_path / "m.onnx")
-    assert "m.onnx" in str(caught.value)
+    assert str(caught.value).count("m.onnx") == 1
 
 
 def test_every_truncation_is_refused():

@@ -186,3 +186,9 @@ def test_integer_division_truncates_and_survives_zero():
     session = load(model)
     assert session.run(None, feeds | {"x1": np.zeros(4, np.int64)})[0].tolist() == [0] * 4
     assert session.run(None, feeds)[0].tolist() == [-2, -2, -3, -3]
+
+
+def test_a_large_odd_exponent_keeps_the_sign():
+    exponents = np.array([2**24 + 1, 2**24 + 2, -(2**40) - 1, 3])
+    (y,) = run(*one_node("Pow", 15, np.full(4, -1, np.float32), exponents))
+    assert y.tolist() == [-1, 1, -1, -1]

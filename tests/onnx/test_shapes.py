@@ -162,10 +162,10 @@ def slice_by_the_specification(x, start, end, step):
     start, end = (bound + n if bound < 0 else bound for bound in (start, end))
     if step > 0:
         return x[max(start, 0) : max(end, 0) : step]
-    return x[np.arange(min(max(start, 0), n - 1), max(min(end, n), -1), step)]
+    return x[list(range(min(max(start, 0), n - 1), max(min(end, n), -1), step))]
 
 
-@pytest.mark.parametrize("step", [1, 2, -1, -3])
+@pytest.mark.parametrize("step", [1, 2, -1, -3, INT64_MAX, INT64_MIN])
 def test_slices_of_a_symbolic_axis_clamp_their_bounds(step):
     bounds = list(itertools.product([0, 2, -1, -4, INT64_MAX], [1, -2, 2**31 - 1, INT64_MIN]))
     numbers = {0, step, *itertools.chain(*bounds)}
@@ -207,10 +207,61 @@ def test_same_padding_follows_symbolic_sides():
     assert_matches_onnxruntime(model, *({"x": random(1, 2, h, w)} for h, w in [(7, 8), (10, 5)]))
 
 
-def test_squeeze_without_axes_refuses_a_size_that_would_change_the_rank():
-    model = parse("(float[N,1,3] x) => (float[N,3] y) { y = Squeeze(x) }")
-    assert_matches_onnxruntime(model, {"x": random(2, 1, 3)})
-    assert "the rank changes when N is 1" in refusal(model, {"x": random(1, 1, 3)})
+def test_same_padding_keeps_the_sizes_of_a_deep_network_short():
+    layers = [(2, "wide"), (1, "point"), (1, "wide"), (2, "point")] * 4
+    nodes = [
+        helper.make_node("Conv", [f"v{i}", w], [f"v{i + 1}"], auto_pad="SAME_UPPER", strides=[s])
+        for i, (s, w) in enumerate(layers)
+    ]
+    weights = [random(1, 1, 3), random(1, 1, 1)]
+    constants = list(map(numpy_helper.from_array, weights, ["wide", "point"]))
+    x = helper.make_tensor_value_info("v0", TensorProto.FLOAT, [1, 1, "W"])
+    model = assemble(nodes, [x], [f"v{len(layers)}"], 18, constants)
+    assert load(model).get_outputs()[0].shape == [1, 1, "(W + 255)/256"]
+    assert_matches_onnxruntime(model, *({"v0": random(1, 1, w)} for w in [1, 256, 777]))
+
+
+SQUEEZE = "(float[N,1,3] x) => (float[N,3] y) { y = Squeeze(x) }"
+
+
+def test_a_module_refuses_a_size_that_would_change_the_rank():
+    module = ferry.compile(parse(SQUEEZE).SerializeToString())
+    with pytest.raises(ferry.Error, match="the rank changes when N is 1"):
+        ferry.Session(module).run(None, {"x": random(1, 1, 3)})
+
+
+def test_a_session_compiles_again_for_sizes_that_break_an_assumption():
+    assert_matches_onnxruntime(parse(SQUEEZE), *({"x": random(n, 1, 3)} for n in [2, 1, 4]))
+    add = parse("(float[A,3] a, float[B,3] b) => (float[?,3] y) { y = Add(a, b) }")
+    pairs = [(2, 2), (2, 1), (1, 5)]
+    assert_matches_onnxruntime(add, *({"a": random(a, 3), "b": random(b, 3)} for a, b in pairs))
+    assert "do not broadcast" in refusal(add, {"a": random(2, 3), "b": random(4, 3)})
+
+
+def test_a_session_compiles_for_each_size_if_a_shape_is_computed_in_floats():
+    model = parse(
+        """(float[N] x) => (float[?] y) {
+            n = Shape(x)
+            real = Cast<to=1>(n)
+            root = Sqrt(real)
+            end = Cast<to=7>(root)
+            y = Slice(x, start, end)
+        }""",
+        start=[0],
+    )
+    assert_matches_onnxruntime(model, {"x": random(10)}, {"x": random(17)})
+    with pytest.raises(ferry.Error, match="--dim"):
+        ferry.compile(model.SerializeToString())
+
+
+def test_a_session_never_compiles_a_file_that_has_changed(tmp_path):
+    path = tmp_path / "m.onnx"
+    path.write_bytes(parse(SQUEEZE).SerializeToString())
+    unchanged, changed = ferry.Session(path), ferry.Session(path)
+    assert unchanged.run(None, {"x": random(1, 1, 3)})[0].shape == (3,)
+    path.write_bytes(parse(SQUEEZE.replace("Squeeze", "Neg")).SerializeToString())
+    with pytest.raises(ferry.Error, match="the rank changes when N is 1"):
+        changed.run(None, {"x": random(1, 1, 3)})
 
 
 def test_an_input_that_decides_a_shape_is_needed_when_compiling():

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from ferry import _arguments, _native
+from ferry._error import Error
 
 
 class Module:
@@ -42,6 +43,8 @@ def compile(
     `dims` fixes symbolic dimensions. The module takes any size for the others.
     """
     targets = [target] if isinstance(target, str) else _arguments.texts("target", target)
+    if not targets:
+        raise Error('target is an empty list; name at least one, such as "host"')
     sizes = _arguments.dims(dims)
     precision = _arguments.text("precision", precision)
     return Module(open_model(model).compile(targets, sizes, precision))

@@ -66,6 +66,7 @@ class Session:
             model runs in this process.
         threads: how many the device uses; None is one for each of its cores.
         dims: sizes for symbolic dimensions. The session takes any size for the others.
+        token: must be None, as agents have no authentication.
         timeout: the limit on one execution, in seconds.
         queue_timeout: the limit on waiting for a busy device, in seconds.
     """
@@ -77,11 +78,14 @@ class Session:
         server: str | None = None,
         threads: int | None = None,
         dims: Mapping[str, int] | None = None,
+        token: str | None = None,
         *,
         precision: str = "fp32",
         timeout: float | None = None,
         queue_timeout: float | None = None,
     ) -> None:
+        if token is not None:
+            raise Error("this version cannot send a token; leave it out", "UNIMPLEMENTED")
         self._session = _native.Session.open(
             device=_arguments.text("device", device),
             server=None if server is None else _arguments.text("server", server),

@@ -36,6 +36,16 @@ Value Below(Value x, double bound) { return Apply("less", {x, ScalarLike(x, boun
 Value Above(Value x, double bound) { return Apply("greater", {x, ScalarLike(x, bound)}); }
 Value Where(Value condition, Value a, Value b) { return Apply("where", {condition, a, b}); }
 
+// Whether an odd one among these integers may become even as a float32.
+bool MayRoundToEven(Value integers) {
+  const Tensor* known = integers.constant();
+  if (known == nullptr) return ByteWidth(integers.dtype()) >= 4;
+  for (int64_t i = 0; i < known->elements(); ++i) {
+    if (std::abs(known->DoubleAt(i)) > 0x1p24) return true;
+  }
+  return false;
+}
+
 Value ImportPow(NodeReader& n) {
   const DType base = n.In(0).dtype();
   const DType exponent = n.In(1).dtype();
@@ -45,7 +55,15 @@ Value ImportPow(NodeReader& n) {
   } else if (base != exponent) {
     common = IsFloat(exponent) ? DType::kFloat64 : DType::kInt64;
   }
-  return Cast(Apply("power", {Cast(n.In(0), common), Cast(n.In(1), common)}), base);
+  const Value x = Cast(n.In(0), common);
+  const Value y = n.In(1);
+  Value power = Apply("power", {x, Cast(y, common)});
+  if (IsFloat(common) && IsInteger(exponent) && MayRoundToEven(y)) {
+    const Value two = ScalarLike(y, 2);
+    const Value negative = Apply("logical_and", {Below(x, 0), Differ(y / two * two, y)});
+    power = Where(negative, Apply("negative", {Apply("abs", {power})}), power);
+  }
+  return Cast(power, base);
 }
 
 Value ImportMod(NodeReader& n) {

@@ -59,6 +59,12 @@ Run SliceRun(NodeReader& n, Size start, Size end, int64_t step, const Size& exte
   const auto at_least_zero = [&](const Size& size) {
     return n.known().NeverNegative(size) ? size : Max(size, 0);
   };
+  // A step that passes the whole axis takes one element at most, and must stay out of the sizes.
+  if (std::abs(step) >= kFar && !extent.constant()) {
+    n.RequireAtMost(extent, kFar, "%s is too long to slice", n.Describe(0));
+    const Run run = SliceRun(n, start, end, step < 0 ? -1 : 1, extent);
+    return {run.begin, Min(run.length, 1)};
+  }
   start = FromFront(n, start, extent);
   end = FromFront(n, end, extent);
   if (step < 0) {

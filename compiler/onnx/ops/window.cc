@@ -10,6 +10,14 @@ std::string AutoPad(NodeReader& n) {
   return n.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
+// The padding that gives ceil(input / stride) windows. A maximum would keep a symbolic input from
+// cancelling out of the result's size, which would then double in length with each layer.
+Size SamePadding(const Size& input, const Size& reach, const Size& stride) {
+  if (reach == 1) return 0;
+  const Size total = (CeilDiv(input, stride) - 1) * stride + reach - input;
+  return ProvablyAtMost(stride, reach) ? total : Max(total, 0);
+}
+
 // The strides, dilation and padding of a window over the axes of the first input from 2 on.
 Attrs WindowAttrs(NodeReader& n, const Shape& taps) {
   const int count = static_cast<int>(taps.size());
@@ -21,11 +29,10 @@ Attrs WindowAttrs(NodeReader& n, const Shape& taps) {
     Fail("it has both \"pads\" and an \"auto_pad\" of %s", auto_pad);
   }
   for (int k = 0; k < count && auto_pad.starts_with("SAME"); ++k) {
-    const Size& input = n.In(0).shape()[2 + k];
-    const Size last_window = (CeilDiv(input, strides[k]) - 1) * strides[k];
-    const Size total = Max(last_window + (taps[k] - 1) * dilation[k] + 1 - input, 0);
-    padding[k] = auto_pad == "SAME_UPPER" ? total / 2 : CeilDiv(total, 2);
-    padding[count + k] = auto_pad == "SAME_UPPER" ? CeilDiv(total, 2) : total / 2;
+    const Size total =
+        SamePadding(n.In(0).shape()[2 + k], (taps[k] - 1) * dilation[k] + 1, strides[k]);
+    padding[k] = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    padding[count + k] = total - padding[k];
   }
   return {{"strides", strides}, {"dilation", dilation}, {"padding", padding}};
 }

@@ -124,7 +124,7 @@ class Sweep {
     for (const bool fused : {true, false}) {
       const Tensor results = Results(fused);
       for (size_t i = 0; i < xs_.size(); ++i) {
-        const double error = Ulps(results.As<T>()[i], Truth(xs_[i], ys_[i]));
+        const double error = ErrorAt(results.As<T>()[i], xs_[i], ys_[i]);
         if (error > worst) std::tie(worst, worst_at) = std::pair(error, i);
       }
     }
@@ -134,9 +134,13 @@ class Sweep {
   }
 
  private:
-  Real Truth(double x, double y) const {
+  double ErrorAt(T result, double x, double y) const {
+    const Real truth = function_.truth(x, y);
     const bool periodic = function_.opcode == Opcode::kSin || function_.opcode == Opcode::kCos;
-    return function_.truth(periodic && std::fabs(x) > kLastAngle ? x * 0 : x, y);
+    if (periodic && std::fabs(x) > kLastAngle && std::isfinite(x) && !std::isnan(result)) {
+      return static_cast<double>(std::fabs(result - truth) / Limits::epsilon());
+    }
+    return Ulps(result, truth);
   }
 
   // NaN, infinities and the signs of zeros must be exact.
