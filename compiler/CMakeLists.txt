@@ -43,15 +43,22 @@ find_library(LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
 ferry_library(ferry_compiler
   SOURCES
     codegen/llvm/arithmetic.cc
-    codegen/llvm/emit_kernel.cc
+    codegen/llvm/cpu_emitter.cc
+    codegen/llvm/cuda_emitter.cc
+    codegen/llvm/emitter.cc
     codegen/llvm/link.cc
+    codegen/llvm/machine_code.cc
+    codegen/llvm/ptx.cc
     codegen/llvm/shared_object.cc
     codegen/lower.cc
+    codegen/source/dialect.cc
     codegen/source/glsl.cc
     codegen/source/glsl_arithmetic.cc
     codegen/source/glsl_library.cc
     codegen/source/glsl_memory.cc
     codegen/source/glslang.cc
+    codegen/source/opencl.cc
+    codegen/source/opencl_arithmetic.cc
     codegen/source/printer.cc
     codegen/source/writer.cc
     compile.cc

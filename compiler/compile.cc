@@ -38,8 +38,9 @@ Graph Import(const ModelSource& source, const CompileOptions& options) {
 
 // Each once, and those that need the most of a device first.
 std::vector<Target> BestFirst(std::vector<Target> targets) {
-  std::ranges::stable_sort(targets, std::greater<>(),
-                           [](const Target& t) { return t.features.size(); });
+  std::ranges::stable_sort(targets, std::greater<>(), [](const Target& t) {
+    return std::pair(t.features.size(), t.gpu ? t.gpu->compute_capability : 0);
+  });
   std::set<std::string> seen;
   std::erase_if(targets, [&](const Target& target) { return !seen.insert(target.name).second; });
   return targets;

@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "compiler/codegen/llvm/ptx.h"
 #include "compiler/codegen/llvm/shared_object.h"
 #include "compiler/codegen/source/glsl.h"
+#include "compiler/codegen/source/opencl.h"
 #include "compiler/loop/print.h"
 #include "compiler/schedule/schedule.h"
 
@@ -47,14 +49,18 @@ class ProgramBuilder {
     SetRequirements();
     for (const Check& check : limits_.checks()) *variant_.add_checks() = ToProto(check);
     for (const LoweredKernel& lowered : kernels_) {
-      variant_.add_kernels()->set_name(lowered.kernel.name);
+      proto::Kernel& kernel = *variant_.add_kernels();
+      kernel.set_name(lowered.kernel.name);
+      if (target_.gpu) kernel.set_threads(lowered.threads);
       dump.Write(lowered.kernel.name + ".loops", [&] { return ToString(lowered.kernel); });
     }
     const auto report = [&](int done) {
       progress("compiling kernels", done, variant_.kernels_size());
     };
-    return target_.gpu ? CompileShaders(dump, report)
-                       : CompileSharedObject(kernels_, target_, dump, report);
+    if (target_.kind == "vulkan") return CompileShaders(dump, report);
+    if (target_.kind == "opencl") return PrintProgram(dump);
+    if (target_.kind == "cuda") return CompilePtx(kernels_, target_, dump, report);
+    return CompileSharedObject(kernels_, target_, dump, report);
   }
 
  private:
@@ -102,13 +108,7 @@ class ProgramBuilder {
     if (std::ssize(lowered.kernel.buffers) + (lowered.errors.empty() ? 0 : 1) > gpu.bindings) {
       Bug("%s needs more than %d bindings", lowered.kernel.name, gpu.bindings);
     }
-    for (const loop::Buffer& buffer : lowered.kernel.buffers) {
-      if (fused.BytesOf(buffer).constant()) continue;
-      limits_.Require({fused.BytesOf(buffer), Check::Relation::kAtMost, gpu.binding_bytes,
-                       absl::StrFormat("a tensor is larger than the %d bytes that the device can "
-                                       "bind at once; compile for these sizes with --dim",
-                                       gpu.binding_bytes)});
-    }
+    for (const loop::Buffer& buffer : lowered.kernel.buffers) TestBinding(fused.BytesOf(buffer));
     if (gpu.loop_trips == 0) return;
     const Size trips = MostTrips(lowered.kernel.body);
     limits_.Require(
@@ -117,6 +117,17 @@ class ProgramBuilder {
                          "it; %s",
                          gpu.loop_trips,
                          trips.constant() ? "use the CPU" : "compile for these sizes with --dim")});
+  }
+
+  void TestBinding(const Size& bytes) {
+    const GpuTarget& gpu = *target_.gpu;
+    if (gpu.has_windows && bytes.constant()) return;
+    limits_.Require(
+        {bytes, Check::Relation::kAtMost, gpu.binding_bytes,
+         absl::StrFormat(
+             "a tensor is larger than the %d bytes that the device can bind at once; %s",
+             gpu.binding_bytes,
+             gpu.has_windows ? "compile for these sizes with --dim" : "use the CPU")});
   }
 
   void SetRequirements() {
@@ -148,6 +159,13 @@ class ProgramBuilder {
       code += shader;
     }
     return Bytes::CopyOf(code);
+  }
+
+  Bytes PrintProgram(const Dump& dump) const {
+    for (const LoweredKernel& lowered : kernels_) {
+      dump.Write(lowered.kernel.name + ".cl", [&] { return PrintOpenCl({&lowered, 1}); });
+    }
+    return Bytes::CopyOf(PrintOpenCl(kernels_));
   }
 
   const MemoryPlan& plan_;

@@ -54,7 +54,8 @@ class CommandBuilder {
 
   void Targets() {
     Option("--target", flags_.targets, "TARGET",
-           "host (the default), x86-64-v2, x86-64-v3, x86-64-v4 or vulkan; repeatable");
+           "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, vulkan, opencl, or cuda:sm_53 to "
+           "cuda:sm_90; repeatable");
   }
 
   void Compiles() {

@@ -1,9 +1,13 @@
 #include "compiler/codegen/lower.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <limits>
 #include <utility>
 
+#include "common/status.h"
 #include "compiler/loop/half.h"
+#include "compiler/loop/index.h"
 #include "compiler/loop/math.h"
 #include "compiler/loop/rewrite.h"
 
@@ -19,7 +23,7 @@ void AddIfNew(std::vector<T>& items, const T& item) {
 
 LoweredKernel Lower(loop::Kernel kernel, const Target& target) {
   LoweredKernel lowered{std::move(kernel)};
-  const bool converts_half = target.Has("f16c");
+  const bool converts_half = target.gpu ? target.gpu->converts_half : target.Has("f16c");
   ForEachExpr(lowered.kernel.body, [&](loop::Expr& expr) {
     expr = ExpandHalfCasts(ExpandMath(expr), converts_half);
     Walk(expr, [&](const loop::Expr& part) {
@@ -27,10 +31,28 @@ LoweredKernel Lower(loop::Kernel kernel, const Target& target) {
       lowered.uses_float64 |= part.dtype() == DType::kFloat64;
       for (const Size& size : part->sizes) {
         if (!size.constant()) AddIfNew(lowered.scalars, size - size.offset());
+        if (target.gpu && std::abs(size.offset()) > std::numeric_limits<int32_t>::max()) {
+          Unsupported("a kernel counts to %d, but indices on a GPU have 32 bits; use the CPU",
+                      size.offset());
+        }
       }
     });
   });
+  ForEachStmt(lowered.kernel.body, [&](loop::Stmt& stmt) {
+    if (const auto* store = std::get_if<loop::Store>(&stmt)) lowered.written.insert(store->buffer);
+  });
+  if (const loop::Expr& thread = lowered.kernel.thread; thread.defined()) {
+    lowered.threads = static_cast<int>(ExtentOf(thread).constant().value());
+  }
   return lowered;
+}
+
+int AlignedRun(const loop::Expr& index, const loop::Expr& mask) {
+  if (index.lanes() == 1 || mask.lanes() > 1) return 1;
+  const std::optional<loop::Expr> base = DenseBase(index);
+  int length = base ? index.lanes() : 1;
+  while (length > 1 && (*base % length).size() != Size(0)) length /= 2;
+  return length;
 }
 
 }  // namespace ferry

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,9 +18,20 @@ struct LoweredKernel {
   std::vector<Size> scalars;
   // The messages of its checks. A check that fails reports its place here, counting from 1.
   std::vector<std::string> errors;
+  // The buffers that it stores to.
+  std::set<loop::Buffer> written;
+  // In each task.
+  int threads = 1;
   bool uses_float64 = false;
 };
 
+// Throws Error if the target's indices are too narrow.
 LoweredKernel Lower(loop::Kernel kernel, const Target& target);
+
+// A GPU's thread moves up to this many bytes at once, if they are aligned to their size.
+inline constexpr int kRunBytes = 16;
+
+// The length of the aligned runs of consecutive elements, each with one mask, that an access has.
+int AlignedRun(const loop::Expr& index, const loop::Expr& mask);
 
 }  // namespace ferry

@@ -75,6 +75,13 @@ Buffer Builder::AllocateShared(std::string name, DType dtype, int64_t elements) 
 
 void Builder::Barrier() { block_.emplace_back(loop::Barrier{}); }
 
+Expr Builder::Shuffle(const Expr& value, int distance) {
+  if (value.lanes() > 1) Bug("a shuffle of %s", ToString(value.type()));
+  Expr variable = Variable("other", value.type());
+  block_.emplace_back(loop::Shuffle{variable, value, distance});
+  return variable;
+}
+
 void Builder::Store(const Buffer& buffer, const Expr& index, const Expr& value, const Expr& mask) {
   if (mask.Is(false)) return;
   if (std::max(value.lanes(), mask.lanes()) > index.lanes()) Bug("a store has too few indices");

@@ -34,6 +34,7 @@ class Builder {
   Buffer Allocate(std::string name, DType dtype, int64_t elements);
   Buffer AllocateShared(std::string name, DType dtype, int64_t elements);
   void Barrier();
+  Expr Shuffle(const Expr& value, int distance);
   // Casts `value` to the buffer's type.
   void Store(const Buffer& buffer, const Expr& index, const Expr& value,
              const Expr& mask = Bool(true));

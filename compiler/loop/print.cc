@@ -233,6 +233,11 @@ void Printer::PrintStmt(const Stmt& stmt) {
         Line(absl::StrFormat("%s[%s%s] = %s", NameOf(store.buffer), index, mask, value));
       },
       [&](const Barrier&) { Line("barrier"); },
+      [&](const Shuffle& shuffle) {
+        const std::string value = Text(shuffle.value);
+        Line(absl::StrFormat("%s = shuffle(%s, %d)", Declaration(shuffle.variable), value,
+                             shuffle.distance));
+      },
       [&](const Prefetch& prefetch) {
         const std::string index = Text(prefetch.index);
         Line(absl::StrFormat("prefetch %s[%s]", NameOf(prefetch.buffer), index));

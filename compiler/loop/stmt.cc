@@ -21,6 +21,7 @@ void ForEachExpr(Block& block, const std::function<void(Expr&)>& visit) {
       [&](Assign& assign) { visit(assign.value); },
       [&](Allocate&) {},
       [&](Barrier&) {},
+      [&](Shuffle& shuffle) { visit(shuffle.value); },
       [&](Store& store) {
         visit(store.index);
         visit(store.value);

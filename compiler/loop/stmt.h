@@ -48,6 +48,13 @@ struct Allocate {
 // others have stored in shared memory.
 struct Barrier {};
 
+// Declares `variable` as the scalar `value` of the thread whose number is this one's xor
+// `distance`, which is less than GpuTarget::warp_size. All the threads of the task must come here.
+struct Shuffle {
+  Expr variable, value;
+  int distance;
+};
+
 // Writes as many lanes as `index` has, where `mask` is true.
 struct Store {
   Buffer buffer;
@@ -60,7 +67,7 @@ struct Prefetch {
   Expr index;
 };
 
-struct Stmt : std::variant<For, If, Declare, Assign, Allocate, Barrier, Store, Prefetch> {
+struct Stmt : std::variant<For, If, Declare, Assign, Allocate, Barrier, Shuffle, Store, Prefetch> {
   using variant::variant;
 };
 
@@ -80,7 +87,7 @@ Size MostTrips(const Block& block);
 struct Kernel {
   // Tells what it does: "conv_6x16_add_relu".
   std::string name;
-  // Two of these overlap only if the kernel reads each element before it writes that element.
+  // None of these overlap.
   std::vector<Buffer> buffers;
   // An index variable whose extent is the count of tasks.
   Expr task;

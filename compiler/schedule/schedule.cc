@@ -64,7 +64,7 @@ std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& ta
     DropUnusedBuffers(kernel);
     const Dispatch whole{ExtentOf(kernel.task)};
     kernels.push_back({std::move(kernel), {whole}});
-    if (target.gpu) gpu::FitBindings(kernels.back(), fused, *target.gpu);
+    if (target.gpu && target.gpu->has_windows) gpu::FitBindings(kernels.back(), fused, *target.gpu);
   }
   return kernels;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "absl/strings/str_format.h"
 #include "common/host_cpu.h"
@@ -48,13 +49,14 @@ Target AnyVulkan() {
                            .bindings = 4,
                            .binding_bytes = 128 << 20,
                            .loop_trips = 65535,
+                           .has_windows = true,
                            .fast_shared_memory = true,
                            .thread_tile = 8,
                            .threads_to_fill = 16384}};
 }
 
-Target VulkanTarget(const proto::GpuDescription& description) {
-  Target target = AnyVulkan();
+// Raises what any device of a kind has to what this one has.
+Target Described(Target target, const proto::GpuDescription& description) {
   target.features.assign(description.features().begin(), description.features().end());
   GpuTarget& gpu = *target.gpu;
   const proto::GpuLimits& limits = description.limits();
@@ -72,6 +74,84 @@ Target VulkanTarget(const proto::GpuDescription& description) {
     gpu.threads_to_fill = 64;
   }
   return target;
+}
+
+// What all but the smallest OpenCL GPUs have. The largest allocation is the full profile's least.
+Target AnyOpenCl() {
+  return {.name = "opencl",
+          .kind = "opencl",
+          .gpu = GpuTarget{.workgroup_size = 64,
+                           .shared_bytes = 16 << 10,
+                           .bindings = 8,
+                           .binding_bytes = 128 << 20,
+                           .converts_half = true,
+                           .fast_shared_memory = true,
+                           .thread_tile = 8,
+                           .threads_to_fill = 16384}};
+}
+
+Target OpenClTarget(const proto::GpuDescription& description) {
+  Target target = Described(AnyOpenCl(), description);
+  // The embedded profile allows less than the floor.
+  target.gpu->binding_bytes = description.limits().binding_bytes();
+  return target;
+}
+
+// PTX runs on the GPUs of its own level and all later ones.
+struct CudaLevel {
+  int compute_capability;
+  // The first that has this level, or else the first with shfl.sync, which later GPUs insist on.
+  int ptx_version;
+  // About 256 for each multiprocessor of the level's common GPUs; 1024 on the smallest Jetsons.
+  int threads_to_fill;
+};
+
+constexpr std::array<CudaLevel, 12> kCudaLevels = {{
+    {53, 60, 1024},
+    {60, 60, 16384},
+    {61, 60, 8192},
+    {62, 60, 2048},
+    {70, 60, 16384},
+    {72, 61, 4096},
+    {75, 63, 8192},
+    {80, 70, 32768},
+    {86, 71, 16384},
+    {87, 74, 4096},
+    {89, 78, 16384},
+    {90, 78, 32768},
+}};
+
+Target CudaTarget(const CudaLevel& level) {
+  const std::string feature = absl::StrFormat("sm_%d", level.compute_capability);
+  return {.name = "cuda:" + feature,
+          .kind = "cuda",
+          .features = {feature, "float64"},
+          .llvm_triple = "nvptx64-nvidia-cuda",
+          .gpu = GpuTarget{.workgroup_size = 1024,
+                           .shared_bytes = 48 << 10,
+                           .bindings = 24,
+                           .binding_bytes = (int64_t{1} << 31) - 256,
+                           .converts_half = true,
+                           .warp_size = 32,
+                           .compute_capability = level.compute_capability,
+                           .ptx_version = level.ptx_version,
+                           .fast_shared_memory = true,
+                           .double_buffers = true,
+                           .thread_tile = 8,
+                           .threads_to_fill = level.threads_to_fill}};
+}
+
+// The newest level that the device has. A newer agent's may have later ones too.
+absl::StatusOr<Target> CudaTarget(const proto::DeviceInfo& device) {
+  for (const CudaLevel& level : std::views::reverse(kCudaLevels)) {
+    Target target = CudaTarget(level);
+    if (std::ranges::count(device.gpu().features(), target.features[0]) == 0) continue;
+    target.gpu->binding_bytes =
+        std::min(target.gpu->binding_bytes, device.gpu().limits().binding_bytes());
+    return target;
+  }
+  return absl::UnimplementedError(
+      absl::StrFormat("there is no code generator for %s; the least is cuda:sm_53", device.id()));
 }
 
 absl::StatusOr<Target> TargetFor(const proto::CpuDescription& cpu) {
@@ -99,15 +179,25 @@ absl::StatusOr<Target> ParseTarget(std::string_view name) {
   if (name == "host") return TargetFor(DescribeHostCpu());
   if (std::optional<Target> target = FindLevel(name)) return *std::move(target);
   if (name == "vulkan") return AnyVulkan();
-  std::string known = "host, vulkan";
+  if (name == "opencl") return AnyOpenCl();
+  if (name == "cuda") return CudaTarget(kCudaLevels.front());
+  std::string known = "host";
   for (const Level& level : kLevels) known += absl::StrFormat(", %s", level.name);
+  known += ", vulkan, opencl, cuda";
+  for (const CudaLevel& level : kCudaLevels) {
+    const Target target = CudaTarget(level);
+    if (target.name == name) return target;
+    known += ", " + target.name;
+  }
   return absl::InvalidArgumentError(
       absl::StrFormat("unknown target \"%s\"; the targets are: %s", name, known));
 }
 
 absl::StatusOr<Target> TargetFor(const proto::DeviceInfo& device) {
   if (device.has_cpu()) return TargetFor(device.cpu());
-  if (device.kind() == "vulkan") return VulkanTarget(device.gpu());
+  if (device.kind() == "vulkan") return Described(AnyVulkan(), device.gpu());
+  if (device.kind() == "opencl") return OpenClTarget(device.gpu());
+  if (device.kind() == "cuda") return CudaTarget(device);
   return absl::UnimplementedError(
       absl::StrFormat("this version cannot compile for the %s device %s; upgrade ferry",
                       device.kind(), device.id()));

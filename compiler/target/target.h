@@ -25,6 +25,16 @@ struct GpuTarget {
   int64_t binding_bytes = 0;
   int64_t loop_trips = 0;
 
+  // A launch can see just a part of a buffer, so a tensor may be larger than `binding_bytes`.
+  bool has_windows = false;
+  // It has instructions that convert between float16 and float32.
+  bool converts_half = false;
+  // The threads that can exchange values by loop::Shuffle, or 0.
+  int warp_size = 0;
+  // For CUDA, each with its minor number as the last digit: 87 is sm_87, and 74 is PTX 7.4.
+  int compute_capability = 0;
+  int ptx_version = 0;
+
   bool fast_shared_memory = false;
   // The next stage of a contraction's operands is fetched while the last is multiplied.
   bool double_buffers = false;
@@ -42,10 +52,12 @@ struct Target {
   std::string architecture;
   std::vector<std::string> features;
 
+  // Empty if LLVM does not make the code.
+  std::string llvm_triple;
+
   // If there is one, the fields below it are unused.
   std::optional<GpuTarget> gpu;
 
-  std::string llvm_triple;
   // The processor whose timings LLVM schedules for. It adds no instructions to `features`.
   std::string llvm_tune_cpu;
 
@@ -58,8 +70,8 @@ struct Target {
   int Lanes(DType dtype) const { return vector_bytes / ByteWidth(dtype); }
 };
 
-// The target that a user names: "host", "x86-64-v3", "vulkan". An unknown name lists the known
-// ones.
+// The target that a user names: "host", "x86-64-v3", "vulkan", "cuda:sm_87". An unknown name lists
+// the known ones.
 absl::StatusOr<Target> ParseTarget(std::string_view name);
 
 // The best target that the device runs, with the device's own caches or limits.

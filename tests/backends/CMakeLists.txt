@@ -1,6 +1,6 @@
 ferry_library(ferry_differential
   SOURCES differential.cc
-  PUBLIC ferry_compiler ferry_runtime GTest::gtest)
+  PUBLIC ferry_compiler ferry_ptxas ferry_runtime GTest::gtest)
 
 ferry_test(backend_test
   SOURCES

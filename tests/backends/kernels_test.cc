@@ -122,6 +122,22 @@ TEST_P(Backend, LoopNestReducesLongShortAndEmptyRows) {
               {{{"r", 3}, {"c", 5003}}, {{"r", 301}, {"c", 7}}, {{"r", 2}, {"c", 0}}});
 }
 
+// On a GPU these make teams that are a part of a warp, span several, and are interleaved.
+TEST_P(Backend, LoopNestTeamsShareNumbersOfEveryWidth) {
+  for (const auto& [type, axis] : {std::pair("int8[1,70]", 1),
+                                   {"int64[3,2100]", 1},
+                                   {"int16[2100,3]", 0},
+                                   {"uint64[300,37]", 0},
+                                   {"float64[5,260]", 1}}) {
+    ExpectRight(absl::StrFormat(
+        "graph(%%x: %s) { %%1 = reduce_sum(%%x; axes=[%d]) return y = %%1 }", type, axis));
+  }
+  std::vector<double> flags(3 * 600);
+  flags[599] = flags[1237] = 1;
+  ExpectRightOn("graph(%x: bool[3,600]) { %1 = reduce_max(%x; axes=[1]) return y = %1 }",
+                {Tensor::FromDoubles(DType::kBool, {3, 600}, flags)});
+}
+
 TEST_P(Backend, LongSumsKeepTheirDigits) {
   constexpr int64_t kTerms = 1'000'003;
   const Tensor x =
@@ -180,6 +196,75 @@ TEST_P(Backend, ArithmeticIntegersAgreeAtTheirEdges) {
                   {Tensor::FromInts(dtype, {8}, {8, -7, 7, kLowest, -128, -1, 3, INT32_MIN}),
                    Tensor::FromInts(dtype, {8}, {-3, 2, 0, -1, -1, -3, 41, -1})});
   }
+}
+
+// One int64 that depends on all of `values`, so that one kernel can check many operations exactly.
+Value Digest(Graph& graph, const Values& values) {
+  Value digest;
+  for (const Value& value : values) {
+    const Value wide = graph.Add("cast", {value}, {{"dtype", DType::kInt64}});
+    digest = digest ? digest * ScalarLike(wide, 31) + wide : wide;
+  }
+  return digest;
+}
+
+// Some number on each side of every type's limits, and of a float's last digit.
+Tensor Edges(DType dtype, int rotation = 0) {
+  std::vector<int64_t> values = {0, 3, 2049, 2051, 65519, 65520, (1 << 24) + 1, (1 << 24) + 3};
+  for (const int bits : {0, 7, 8, 15, 16, 31, 32, 63}) {
+    const uint64_t limit = uint64_t{1} << bits;
+    for (const uint64_t value : {limit - 1, limit, -limit, ~limit}) values.push_back(value);
+  }
+  std::ranges::rotate(values, values.begin() + rotation);
+  Tensor tensor = Tensor::FromInts(dtype, {std::ssize(values)}, values);
+  if (IsFloat(dtype)) {
+    for (int i = 0; const double x : {-0.9, 2.5, 3e19, -HUGE_VAL, std::nan("")})
+      tensor.SetDouble(i++, x);
+  }
+  return tensor;
+}
+
+TEST_P(Backend, ArithmeticWrapsInEveryInteger) {
+  for (const DType dtype : kAllDTypes) {
+    if (!IsInteger(dtype)) continue;
+    Graph graph;
+    const Value a = graph.AddInput("a", {dtype, {40}});
+    const Value b = graph.AddInput("b", {dtype, {40}});
+    Values results = {graph.Add("abs", {a}), graph.Add("negative", {a}),
+                      graph.Add("less", {a, a + b})};
+    for (const char* op : {"add", "subtract", "multiply", "divide", "maximum", "minimum"}) {
+      results.push_back(graph.Add(op, {a, b}));
+    }
+    graph.AddOutput("y", Digest(graph, results));
+    const Module module = OrThrow(CompileText(ToString(graph), targets()[0]));
+    for (const int rotation : {0, 1, 10, 18, 30}) {
+      ExpectMatchesInterpreter(graph, module, {Edges(dtype, rotation), Edges(dtype)});
+    }
+  }
+}
+
+TEST_P(Backend, ArithmeticCastsEveryTypeToEveryOther) {
+  const Target& target = targets()[0];
+  std::vector<DType> dtypes(kAllDTypes.begin(), kAllDTypes.end());
+  if (target.gpu && !target.Has("float64")) std::erase(dtypes, DType::kFloat64);
+  for (const DType from : dtypes) {
+    SCOPED_TRACE(Name(from));
+    Graph graph;
+    const Value x = graph.AddInput("x", {from, {40}});
+    Values results;
+    for (const DType to : dtypes) results.push_back(graph.Add("cast", {x}, {{"dtype", to}}));
+    graph.AddOutput("y", Digest(graph, results));
+    ExpectMatchesInterpreter(graph, OrThrow(CompileText(ToString(graph), target)), {Edges(from)});
+  }
+}
+
+TEST_P(Backend, ArithmeticRoundsEachProductBeforeItIsAdded) {
+  const Tensor x = Tensor::FromDoubles(DType::kFloat32, {1}, {1 + 0x1p-23});
+  const Tensor y = Tensor::FromDoubles(DType::kFloat32, {1}, {-1 - 0x1p-22});
+  const Module module = OrThrow(CompileText(R"(ferry 1 graph(%x: float32[1], %y: float32[1]) {
+      %1 = multiply(%x, %x) %2 = add(%1, %y) return z = %2 })",
+                                            targets()[0]));
+  EXPECT_EQ(OrThrow(RunModule(module, {x, y}))[0].DoubleAt(0), 0);
 }
 
 TEST_P(Backend, ArithmeticNanPassesThroughExtremes) {

@@ -9,8 +9,26 @@ ferry_test(ir_test
     ops/ops_test.cc
   LIBRARIES ferry_ir)
 
+# An interpreter of PTX, which stands in for a GPU.
+ferry_library(ferry_ptx_machine
+  SOURCES codegen/ptx/machine.cc codegen/ptx/operations.cc codegen/ptx/program.cc
+  PRIVATE absl::str_format absl::strings)
+
+find_program(PTXAS ptxas HINTS /usr/local/cuda/bin)
+if(NOT PTXAS)
+  message(NOTICE "ptxas is not installed, so the tests will not assemble any PTX")
+endif()
+add_library(ferry_ptxas STATIC codegen/ptxas.cc)
+target_compile_options(ferry_ptxas PRIVATE -O0)
+target_precompile_headers(ferry_ptxas REUSE_FROM ferry_test_headers)
+target_link_libraries(ferry_ptxas PUBLIC ferry_common GTest::gmock)
+set_source_files_properties(codegen/ptxas.cc PROPERTIES
+                            COMPILE_DEFINITIONS FERRY_PTXAS="$<$<BOOL:${PTXAS}>:${PTXAS}>")
+
 ferry_test(compiler_test
   SOURCES
+    codegen/gpu_code_test.cc
+    codegen/ptx/machine_test.cc
     compile_test.cc
     passes/passes_test.cc
-  LIBRARIES ferry_differential)
+  LIBRARIES ferry_differential ferry_ptx_machine)

@@ -4,7 +4,6 @@
 
 #include "common/status.h"
 #include "llvm/Analysis/VectorUtils.h"
-#include "llvm/IR/Module.h"
 
 namespace ferry {
 namespace {
@@ -28,7 +27,7 @@ llvm::Type* Arithmetic::TypeOf(loop::Type type) const {
   llvm::Type* scalar = b_.getIntNTy(type.dtype == DType::kBool ? 1 : 8 * ByteWidth(type.dtype));
   if (type.dtype == DType::kFloat32) scalar = b_.getFloatTy();
   if (type.dtype == DType::kFloat64) scalar = b_.getDoubleTy();
-  if (type.is_index) scalar = b_.getIntPtrTy(b_.GetInsertBlock()->getModule()->getDataLayout());
+  if (type.is_index) scalar = b_.getIntNTy(index_bits_);
   return type.lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, type.lanes);
 }
 

@@ -13,7 +13,7 @@ namespace ferry {
 // bits, since it is only for storage.
 class Arithmetic {
  public:
-  explicit Arithmetic(llvm::IRBuilder<>& builder) : b_(builder) {}
+  Arithmetic(llvm::IRBuilder<>& builder, int index_bits) : b_(builder), index_bits_(index_bits) {}
 
   llvm::Type* TypeOf(loop::Type type) const;
   llvm::Value* Constant(const loop::Expr& constant) const;
@@ -37,6 +37,7 @@ class Arithmetic {
   llvm::Value* Shift(loop::Opcode opcode, llvm::Value* a, llvm::Value* b, bool is_signed) const;
 
   llvm::IRBuilder<>& b_;
+  int index_bits_;
 };
 
 }  // namespace ferry

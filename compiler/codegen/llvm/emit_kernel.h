@@ -12,6 +12,9 @@ class Module;
 namespace ferry {
 
 // Adds a function with the signature in device_agents/cpu/kernel_abi.h.
-void EmitKernel(const LoweredKernel& kernel, const Target& target, llvm::Module& module);
+void EmitCpuKernel(const LoweredKernel& kernel, const Target& target, llvm::Module& module);
+
+// Adds an NVPTX kernel with the parameters in device_agents/cuda/kernel_abi.h.
+void EmitCudaKernel(const LoweredKernel& kernel, llvm::Module& module);
 
 }  // namespace ferry

@@ -3,17 +3,26 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "compiler/codegen/source/writer.h"
 #include "compiler/loop/stmt.h"
 
 namespace ferry::source {
 
-// Operations on values, by the rules of docs/arithmetic.md. The lanes of a Type are ignored. An
-// index is one of the language's own signed integers.
+// An index is a 32-bit int in every dialect.
+inline DType HeldAs(loop::Type type) { return type.is_index ? DType::kInt32 : type.dtype; }
+inline int BitWidth(DType dtype) { return 8 * ByteWidth(dtype); }
+
+// A float's literal without its suffix, if no compiler could take it for another number.
+std::optional<std::string> FloatDigits(DType dtype, double value);
+
+// Operations on values, by the rules of docs/arithmetic.md. The lanes of a Type are ignored.
 class Arithmetic {
  public:
+  explicit Arithmetic(Writer& out) : out_(out) {}
   virtual ~Arithmetic() = default;
 
   virtual std::string TypeName(loop::Type type) const = 0;
@@ -23,13 +32,20 @@ class Arithmetic {
   // An opcode from kAdd to kLessEqual on operands of `type`, except for an index's kDiv.
   virtual std::string Apply(loop::Opcode opcode, loop::Type type,
                             const std::vector<std::string>& x) = 0;
-  // Rounds down. The divisor is 0 only where the result is not used.
-  virtual std::string DivideIndex(const std::string& index, const std::string& divisor,
-                                  bool may_be_negative) = 0;
   virtual std::string Select(loop::Type type, const std::string& condition,
                              const std::string& if_true, const std::string& if_false) = 0;
   virtual std::string Cast(const std::string& value, loop::Type from, loop::Type to) = 0;
   virtual std::string Bitcast(const std::string& value, DType from, DType to) = 0;
+
+  // Rounds down. The divisor is 0 only where the result is not used.
+  std::string DivideIndex(const std::string& index, const std::string& divisor,
+                          bool may_be_negative);
+
+ protected:
+  // The languages' own min and max may drop a NaN.
+  std::string FloatExtreme(bool minimum, DType dtype, std::string a, std::string b);
+
+  Writer& out_;
 };
 
 // Everything that a kernel reaches outside its own variables.

@@ -13,11 +13,8 @@ std::string PrintGlsl(const LoweredKernel& kernel) {
   source::GlslArithmetic math(body);
   source::GlslMemory memory(kernel, body);
   source::PrintBody(kernel, math, memory, body);
-
-  const loop::Expr& thread = kernel.kernel.thread;
-  const int64_t threads = thread.defined() ? ExtentOf(thread).constant().value() : 1;
   return absl::StrFormat(
-      "#version 450\n\nlayout(local_size_x = %d) in;\n%s\n%svoid main() {\n%s}\n", threads,
+      "#version 450\n\nlayout(local_size_x = %d) in;\n%s\n%svoid main() {\n%s}\n", kernel.threads,
       memory.Declarations(), source::GlslFunctionsFor(body.text()), body.text());
 }
 

@@ -2,9 +2,7 @@
 
 #include <bit>
 #include <cmath>
-#include <utility>
 
-#include "absl/strings/str_join.h"
 #include "common/status.h"
 
 namespace ferry::source {
@@ -15,27 +13,15 @@ using loop::Opcode;
 using loop::Type;
 using Operands = std::vector<std::string>;
 
-DType HeldAs(Type type) { return type.is_index ? kInt32 : type.dtype; }
-int BitWidth(DType dtype) { return 8 * ByteWidth(dtype); }
 bool IsPair(DType dtype) { return IsInteger(dtype) && BitWidth(dtype) == 64; }
-
-std::string Call(const std::string& function, const Operands& x) {
-  return function + "(" + absl::StrJoin(x, ", ") + ")";
-}
 
 std::string PairConstant(uint64_t bits) {
   return absl::StrFormat("uvec2(%#xu, %#xu)", bits & 0xffffffff, bits >> 32);
 }
 
-// A literal, where no compiler could take it for another number.
 std::string FloatConstant(DType dtype, double value) {
   const bool single = dtype == kFloat32;
-  const bool normal = single ? std::isnormal(static_cast<float>(value)) : std::isnormal(value);
-  if (normal || std::bit_cast<uint64_t>(value) == 0) {
-    std::string digits = absl::StrFormat("%.*g", single ? 9 : 17, value);
-    if (digits.find_first_of(".e") == std::string::npos) digits += ".0";
-    return single ? digits : digits + "lf";
-  }
+  if (const auto digits = FloatDigits(dtype, value)) return single ? *digits : *digits + "lf";
   if (!single) return Call("packDouble2x32", {PairConstant(std::bit_cast<uint64_t>(value))});
   return absl::StrFormat("uintBitsToFloat(%#xu)",
                          std::bit_cast<uint32_t>(static_cast<float>(value)));
@@ -142,13 +128,7 @@ std::string GlslType(DType dtype) {
 std::string GlslArithmetic::TypeName(Type type) const { return GlslType(HeldAs(type)); }
 
 std::string GlslArithmetic::Constant(const loop::Expr& constant) const {
-  if (const std::optional<Size> size = constant.size()) {
-    if (!std::in_range<int32_t>(size->offset())) {
-      Unsupported("a kernel counts to %d, but indices on a Vulkan device have 32 bits; use a CPU",
-                  size->offset());
-    }
-    return std::to_string(size->offset());
-  }
+  if (const std::optional<Size> size = constant.size()) return std::to_string(size->offset());
   const DType dtype = constant.dtype();
   if (dtype == kBool) return constant.Is(true) ? "true" : "false";
   if (dtype == kFloat16) return absl::StrFormat("%#xu", DoubleToHalf(constant->real));
@@ -209,27 +189,6 @@ std::string GlslArithmetic::ApplyFloat(Opcode opcode, DType dtype, const Operand
     case Opcode::kLessEqual: return Infix(x[0], "<=", x[1]);
     default: Bug("opcode %d does not apply to floats", static_cast<int>(opcode));
   }
-}
-
-// GLSL's min and max may drop a NaN. One comparison passes on a NaN in `a`, which is all that is
-// needed when `b` is a number.
-std::string GlslArithmetic::FloatExtreme(bool minimum, DType dtype, std::string a, std::string b) {
-  if (IsLiteral(a)) std::swap(a, b);
-  a = out_.Let(GlslType(dtype), a);
-  b = out_.Let(GlslType(dtype), b);
-  const std::string extreme = Select({dtype}, Infix(a, minimum ? ">" : "<", b), b, a);
-  return IsLiteral(b) ? extreme : Select({dtype}, Call("isnan", {b}), b, extreme);
-}
-
-std::string GlslArithmetic::DivideIndex(const std::string& index, const std::string& divisor,
-                                        bool may_be_negative) {
-  const std::optional<int64_t> number = IntegerLiteral(divisor);
-  if (number && std::has_single_bit<uint64_t>(*number)) {
-    return Infix(index, ">>", std::to_string(std::countr_zero<uint64_t>(*number)));
-  }
-  const std::string positive = number ? divisor : Call("max", {divisor, "1"});
-  if (may_be_negative) return Call("FloorDivide", {index, positive});
-  return absl::StrFormat("int(uint(%s) / uint(%s))", index, positive);
 }
 
 // Unlike ?:, mix() never becomes a branch.

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "compiler/codegen/source/dialect.h"
-#include "compiler/codegen/source/writer.h"
 
 namespace ferry::source {
 
@@ -19,14 +18,12 @@ std::string GlslType(DType dtype);
 // The expressions may call the functions of glsl_library.h.
 class GlslArithmetic : public Arithmetic {
  public:
-  explicit GlslArithmetic(Writer& out) : out_(out) {}
+  using Arithmetic::Arithmetic;
 
   std::string TypeName(loop::Type type) const override;
   std::string Constant(const loop::Expr& constant) const override;
   std::string Apply(loop::Opcode opcode, loop::Type type,
                     const std::vector<std::string>& x) override;
-  std::string DivideIndex(const std::string& index, const std::string& divisor,
-                          bool may_be_negative) override;
   std::string Select(loop::Type type, const std::string& condition, const std::string& if_true,
                      const std::string& if_false) override;
   std::string Cast(const std::string& value, loop::Type from, loop::Type to) override;
@@ -35,10 +32,7 @@ class GlslArithmetic : public Arithmetic {
  private:
   std::string ApplyBool(loop::Opcode opcode, const std::vector<std::string>& x);
   std::string ApplyFloat(loop::Opcode opcode, DType dtype, const std::vector<std::string>& x);
-  std::string FloatExtreme(bool minimum, DType dtype, std::string a, std::string b);
   std::string FloatToInteger(const std::string& value, DType from, DType to);
-
-  Writer& out_;
 };
 
 }  // namespace ferry::source

@@ -10,12 +10,8 @@ namespace ferry::source {
 namespace {
 
 // Empty lines part the functions, and each calls only those above it. Comments have no "(".
-constexpr char kLibrary[] = R"(int FloorDivide(int a, int b) {
-  int below = a >> 31;
-  return int(uint(a ^ below) / uint(b)) ^ below;
-}
-
-uint Divide(uint a, uint b) { return mix(a / max(b, 1u), 0u, b == 0u); }
+constexpr char kLibrary[] =
+    R"(uint Divide(uint a, uint b) { return mix(a / max(b, 1u), 0u, b == 0u); }
 
 int SignedDivide(int a, int b) {
   int size = int(Divide(uint(abs(a)), uint(abs(b))));

@@ -22,15 +22,6 @@ constexpr Type kBoolType{DType::kBool};
 // A longer operand gets a line of its own.
 constexpr size_t kLongestOperand = 60;
 
-// The length of the aligned runs of consecutive elements, each with one mask, that an access has.
-int AlignedRun(const Expr& index, const Expr& mask) {
-  if (index.lanes() == 1 || mask.lanes() > 1) return 1;
-  const std::optional<Expr> base = DenseBase(index);
-  int length = base ? index.lanes() : 1;
-  while (length > 1 && (*base % length).size() != Size(0)) length /= 2;
-  return length;
-}
-
 std::map<loop::Buffer, int> WidestRuns(loop::Block block) {
   std::map<loop::Buffer, int> widest;
   const auto note = [&](const loop::Buffer& buffer, const Expr& index, const Expr& mask) {
@@ -153,6 +144,7 @@ class Printer {
     memory_.Allocate(allocate, widest_runs_[allocate.buffer]);
   }
   void operator()(const loop::Barrier&) { memory_.Barrier(); }
+  void operator()(const loop::Shuffle&) { Bug("only CUDA has warps"); }
   void operator()(const loop::Prefetch&) {}
 
  private:

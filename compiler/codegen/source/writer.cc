@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 
 namespace ferry::source {
@@ -18,6 +19,10 @@ bool IsName(const std::string& expression) {
 
 std::string Infix(const std::string& a, const std::string& op, const std::string& b) {
   return Operand(a) + " " + op + " " + Operand(b);
+}
+
+std::string Call(const std::string& function, const std::vector<std::string>& arguments) {
+  return function + "(" + absl::StrJoin(arguments, ", ") + ")";
 }
 
 std::string Operand(const std::string& expression) {

@@ -9,11 +9,14 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 namespace ferry::source {
 
 // "a + b", with parentheses around the operands that need them.
 std::string Infix(const std::string& a, const std::string& op, const std::string& b);
+// "f(a, b)".
+std::string Call(const std::string& function, const std::vector<std::string>& arguments);
 // `expression` in a form that binds as tightly as a name.
 std::string Operand(const std::string& expression);
 

@@ -36,7 +36,8 @@ class Generator {
       : fused_(fused),
         loops_(assignment.index, {assignment.offset, assignment.value}),
         threads_(
-            static_cast<int>(std::bit_floor<unsigned>(std::min(gpu.workgroup_size, kMaxThreads)))) {
+            static_cast<int>(std::bit_floor<unsigned>(std::min(gpu.workgroup_size, kMaxThreads)))),
+        warp_size_(gpu.warp_size) {
     loops_.SplitAtDivisions();
     loops_.JoinContiguous();
     const std::vector<Expr> reductions = PartsOf(loops_.exprs[1], Opcode::kReduce);
@@ -114,25 +115,53 @@ class Generator {
 
   Expr Accumulate(const Expr& reduce) {
     if (team_ == 1) return AccumulateAlone(b_, reduce);
-    const auto join = [&](const Expr& x, const Expr& y) { return Apply(reduce->combine, {x, y}); };
     const Expr own = b_.Declare("own", Identity(reduce->combine, reduce.dtype()));
     ForShare(ExtentOf(reduce.arg(0)), [&](const Expr& k) {
-      b_.Assign(own, join(own, Hoist(b_, TermAt(reduce, k), {}, AccumulateAlone)));
+      b_.Assign(own,
+                Apply(reduce->combine, {own, Hoist(b_, TermAt(reduce, k), {}, AccumulateAlone)}));
     });
+    return warp_size_ > 0 ? JoinByShuffles(reduce->combine, own)
+                          : JoinInSharedMemory(reduce->combine, own);
+  }
 
-    // Subgroups would be quicker, but no size of theirs is guaranteed.
-    const loop::Buffer partials = b_.AllocateShared("partials", reduce.dtype(), threads_);
-    const int apart = interleaved_ ? threads_ / team_ : 1;
+  // How far the numbers of the threads of a team are apart.
+  int Apart() const { return interleaved_ ? threads_ / team_ : 1; }
+
+  loop::Buffer Share(const Expr& own) {
+    loop::Buffer partials = b_.AllocateShared("partials", own.dtype(), threads_);
     b_.Store(partials, thread_, own);
     b_.Barrier();
+    return partials;
+  }
+
+  // Each of these gives every member the team's total.
+  Expr JoinInSharedMemory(Opcode combine, const Expr& own) {
+    const loop::Buffer partials = Share(own);
     for (int half = team_ / 2; half > 0; half /= 2) {
       b_.If(member_ < half, [&] {
-        b_.Store(partials, thread_,
-                 join(Load(partials, thread_), Load(partials, thread_ + half * apart)));
+        b_.Store(
+            partials, thread_,
+            Apply(combine, {Load(partials, thread_), Load(partials, thread_ + half * Apart())}));
       });
       b_.Barrier();
     }
-    return b_.Let("total", Load(partials, thread_ - member_ * apart));
+    return b_.Let("total", Load(partials, thread_ - member_ * Apart()));
+  }
+
+  Expr JoinByShuffles(Opcode combine, const Expr& own) {
+    int joined = 1;
+    for (; joined < team_ && joined * Apart() < warp_size_; joined *= 2) {
+      b_.Assign(own, Apply(combine, {own, b_.Shuffle(own, joined * Apart())}));
+    }
+    if (joined == team_) return own;
+    // The team spans a few warps, and each member reads a part from each of them.
+    const loop::Buffer partials = Share(own);
+    const Expr first = thread_ - member_ * Apart();
+    Expr total = Load(partials, first);
+    for (int member = joined; member < team_; member += joined) {
+      total = Apply(combine, {total, Load(partials, first + member * Apart())});
+    }
+    return b_.Let("total", total);
   }
 
   const FusedKernel& fused_;
@@ -140,6 +169,7 @@ class Generator {
   // The extents of the loops over rows, and of those within one.
   Shape rows_, row_;
   int threads_;
+  const int warp_size_;
   int team_ = 1;
   // Neighbouring threads are in different teams, as it is neighbouring rows that are contiguous.
   bool interleaved_ = false;
