@@ -8,12 +8,29 @@ target_compile_options(ferry_volk PRIVATE -O0)
 target_include_directories(ferry_volk SYSTEM PUBLIC ${volk_folder})
 target_link_libraries(ferry_volk PRIVATE ${CMAKE_DL_LIBS})
 
+# Only the headers: the OpenCL loader is opened at run time too.
+find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
+
 ferry_library(ferry_runtime
   SOURCES
     cpu/cpu_device.cc
     cpu/huge_pages.cc
     cpu/shared_object.cc
     cpu/thread_pool.cc
+    gpu/adapter.cc
+    gpu/driver.cc
+    gpu/gpu_device.cc
+    gpu/library.cc
+    gpu/memory_pool.cc
+    gpu/placement.cc
+    gpu/run_layout.cc
+    gpu/support.cc
+    gpu/weights.cc
+    opencl/adapter.cc
+    opencl/api.cc
+    opencl/driver.cc
+    opencl/kernels.cc
+    opencl/recording.cc
     runtime/arena.cc
     runtime/batches.cc
     runtime/bench.cc
@@ -32,18 +49,17 @@ ferry_library(ferry_runtime
     runtime/watchdog.cc
     vulkan/adapter.cc
     vulkan/context.cc
+    vulkan/driver.cc
     vulkan/memory.cc
     vulkan/pipelines.cc
     vulkan/recording.cc
     vulkan/result.cc
-    vulkan/run_layout.cc
     vulkan/spirv.cc
     vulkan/stopwatch.cc
     vulkan/support.cc
-    vulkan/vulkan_device.cc
-    vulkan/weights.cc
   PUBLIC ferry_common
   PRIVATE ferry_volk Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(ferry_runtime SYSTEM PUBLIC ${OPENCL_HEADERS})
 ferry_hot_sources(cpu/thread_pool.cc runtime/arena.cc)
 
 add_subdirectory(agent)

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "common/cache_root.h"
 #include "common/checksum.h"
 #include "common/file.h"
 
@@ -24,6 +25,11 @@ std::string Header(std::string_view contents) {
 }
 
 }  // namespace
+
+CodeCache CodeCache::Of(const std::string& kind) {
+  const fs::path root = CacheRoot();
+  return CodeCache(root.empty() ? root : root / kind);
+}
 
 std::string CodeCache::Load(std::string_view key) const {
   if (folder_.empty()) return "";

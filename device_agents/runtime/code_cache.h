@@ -18,6 +18,9 @@ class CodeCache {
   explicit CodeCache(std::filesystem::path folder, uintmax_t limit_bytes = uintmax_t{256} << 20)
       : folder_(std::move(folder)), limit_bytes_(limit_bytes) {}
 
+  // The one that a kind of device has under CacheRoot().
+  static CodeCache Of(const std::string& kind);
+
   // `key` holds all that the contents depend on. A miss is empty.
   std::string Load(std::string_view key) const;
   void Store(std::string_view key, std::string_view contents) const;

@@ -62,7 +62,8 @@ class ProgramReader {
         kernel.code_bytes() > blob_bytes - kernel.code_offset()) {
       InvalidManifest(absl::StrFormat("kernel \"%s\" is not inside the code", kernel.name()));
     }
-    program_.kernels.push_back({kernel.name(), kernel.code_offset(), kernel.code_bytes()});
+    program_.kernels.push_back(
+        {kernel.name(), kernel.code_offset(), kernel.code_bytes(), kernel.threads()});
   }
 
   void AddBuffer(const proto::Buffer& source) {

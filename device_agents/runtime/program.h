@@ -33,6 +33,8 @@ struct Program {
     // A part of the code blob.
     uint64_t code_offset = 0;
     uint64_t code_bytes = 0;
+    // In each of its workgroups, on a GPU.
+    uint32_t threads = 0;
   };
 
   struct Window {

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <cstdlib>
 #include <string_view>
-#include <utility>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "common/status.h"
 #include "device_agents/runtime/blocks.h"
 #include "device_agents/vulkan/result.h"
-#include "device_agents/vulkan/support.h"
 
 namespace ferry::vulkan {
 namespace {
@@ -69,27 +68,12 @@ std::vector<VkPhysicalDevice> PhysicalDevices() {
   return devices;
 }
 
-VkPhysicalDeviceProperties PropertiesOf(VkPhysicalDevice device) {
-  VkPhysicalDeviceProperties properties;
-  vkGetPhysicalDeviceProperties(device, &properties);
-  return properties;
-}
-
-int Rank(VkPhysicalDevice device) {
-  switch (PropertiesOf(device).deviceType) {
-    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return 0;
-    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return 1;
-    case VK_PHYSICAL_DEVICE_TYPE_CPU: return 3;
-    default: return 2;
-  }
-}
-
-// A Raspberry Pi's is the slow integrated GPU.
-Pace PaceOf(VkPhysicalDeviceType type) {
+GpuAdapter::Type TypeOf(VkPhysicalDeviceType type) {
   switch (type) {
-    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return {.flops = 500, .bytes = 50};
-    case VK_PHYSICAL_DEVICE_TYPE_CPU: return {.flops = 4, .bytes = 1};
-    default: return {.flops = 10, .bytes = 4};
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return GpuAdapter::Type::kDiscrete;
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return GpuAdapter::Type::kIntegrated;
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return GpuAdapter::Type::kSoftware;
+    default: return GpuAdapter::Type::kOther;
   }
 }
 
@@ -131,15 +115,18 @@ int64_t LoopTrips(const std::string& driver) {
   return words.size() > 2 && absl::SimpleAtoi(words[2], &major) && major >= 25 ? 0 : 65535;
 }
 
-proto::GpuDescription Describe(VkPhysicalDevice device,
-                               const VkPhysicalDeviceProperties& properties) {
-  proto::GpuDescription gpu;
+void Describe(const VkPhysicalDeviceProperties& properties, Adapter& adapter) {
+  const VkPhysicalDevice device = adapter.handle;
+  const auto allocations = Query<VkPhysicalDeviceMaintenance3Properties>(
+      device, {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES});
+  adapter.SetAllocationLimit(allocations.maxMemoryAllocationSize);
+  adapter.SetType(TypeOf(properties.deviceType));
+  proto::GpuDescription& gpu = adapter.gpu;
   gpu.set_driver(DriverName(device, properties));
-  gpu.set_software(properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU);
   gpu.set_fast_shared_memory(!gpu.software() && properties.vendorID != kArmVendor);
   VkPhysicalDeviceFeatures features;
   vkGetPhysicalDeviceFeatures(device, &features);
-  if (features.shaderFloat64) gpu.add_features(kFloat64);
+  if (features.shaderFloat64) gpu.add_features(kFloat64Feature);
 
   const VkPhysicalDeviceLimits& has = properties.limits;
   proto::GpuLimits& limits = *gpu.mutable_limits();
@@ -149,10 +136,9 @@ proto::GpuDescription Describe(VkPhysicalDevice device,
   // The scalars take one resource.
   limits.set_bindings(std::min({has.maxPerStageDescriptorStorageBuffers, kMaxBindings,
                                 has.maxDescriptorSetStorageBuffers, has.maxPerStageResources - 1}));
-  limits.set_binding_bytes(std::min<int64_t>(has.maxStorageBufferRange, kMaxBufferBytes) /
+  limits.set_binding_bytes(std::min<int64_t>(has.maxStorageBufferRange, limits.binding_bytes()) /
                            kGpuAlignment * kGpuAlignment);
   limits.set_loop_trips(LoopTrips(gpu.driver()));
-  return gpu;
 }
 
 // Takes the first queue that computes, unless only a later one has timestamps.
@@ -172,27 +158,23 @@ void ChooseQueue(Adapter& adapter) {
 }
 
 Adapter MakeAdapter(VkPhysicalDevice device) {
-  const VkPhysicalDeviceProperties properties = PropertiesOf(device);
+  VkPhysicalDeviceProperties properties;
+  vkGetPhysicalDeviceProperties(device, &properties);
   if (properties.apiVersion < VK_API_VERSION_1_1) {
     Fail("the driver of %s is for Vulkan %s, but 1.1 is needed; upgrade it", properties.deviceName,
          VersionText(properties.apiVersion));
   }
-  const auto allocations = Query<VkPhysicalDeviceMaintenance3Properties>(
-      device, {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES});
-  Adapter adapter{
-      .handle = device,
-      .name = properties.deviceName,
-      .gpu = Describe(device, properties),
-      .identity = absl::StrFormat("%x %x %x ", properties.vendorID, properties.deviceID,
-                                  properties.driverVersion),
-      .nanoseconds_per_tick = properties.limits.timestampPeriod,
-      .max_workgroups = properties.limits.maxComputeWorkGroupCount[0],
-      .pace = PaceOf(properties.deviceType),
-      .max_allocation_bytes = static_cast<int64_t>(
-          std::min<VkDeviceSize>(allocations.maxMemoryAllocationSize, kMaxBufferBytes + 1)),
-      .shares_memory = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ||
-                       properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
-  };
+  Adapter adapter;
+  adapter.handle = device;
+  adapter.kind = adapter.target = "vulkan";
+  adapter.name = properties.deviceName;
+  Describe(properties, adapter);
+  adapter.max_workgroups = properties.limits.maxComputeWorkGroupCount[0];
+  adapter.shares_memory = adapter.takes_host_memory();
+  adapter.scalars_in_memory = true;
+  adapter.nanoseconds_per_tick = properties.limits.timestampPeriod;
+  adapter.identity = absl::StrFormat("%x %x %x ", properties.vendorID, properties.deviceID,
+                                     properties.driverVersion);
   adapter.identity.append(std::begin(properties.pipelineCacheUUID),
                           std::end(properties.pipelineCacheUUID));
   vkGetPhysicalDeviceMemoryProperties(device, &adapter.memory);
@@ -224,23 +206,17 @@ void LowerToFloor(Adapter& adapter) {
 
 }  // namespace
 
-Adapters FindAdapters() {
-  Adapters found;
-  const auto note_failure = [&](const auto& work) {
-    if (const absl::Status status = Catch(work); !status.ok()) {
-      found.notes.emplace_back(status.message());
-    }
-  };
-  note_failure([&] {
+Adapters<Adapter> FindAdapters() {
+  return CollectAdapters<Adapter>([](const auto& add) {
     const bool floor = FloorIsAsked();
-    std::vector<VkPhysicalDevice> devices = PhysicalDevices();
-    std::ranges::stable_sort(devices, {}, Rank);
-    for (const VkPhysicalDevice device : devices) {
-      note_failure([&] { found.usable.push_back(MakeAdapter(device)); });
+    for (const VkPhysicalDevice device : PhysicalDevices()) {
+      add([&] {
+        Adapter adapter = MakeAdapter(device);
+        if (floor) LowerToFloor(adapter);
+        return adapter;
+      });
     }
-    if (floor) std::ranges::for_each(found.usable, LowerToFloor);
   });
-  return found;
 }
 
 }  // namespace ferry::vulkan

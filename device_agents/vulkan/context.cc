@@ -2,8 +2,6 @@
 
 #include <cstdint>
 
-#include "device_agents/vulkan/support.h"
-
 namespace ferry::vulkan {
 namespace {
 
@@ -13,7 +11,7 @@ VkDevice CreateDevice(const Adapter& adapter) {
                                       .queueFamilyIndex = adapter.queue_family,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
-  const VkPhysicalDeviceFeatures features{.shaderFloat64 = HasFloat64(adapter.gpu)};
+  const VkPhysicalDeviceFeatures features{.shaderFloat64 = adapter.has_float64()};
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                 .queueCreateInfoCount = 1,
                                 .pQueueCreateInfos = &queue,
@@ -82,23 +80,19 @@ void Context::Barrier(VkCommandBuffer commands, VkPipelineStageFlags from,
 void Context::Run(std::span<const VkCommandBuffer> batches,
                   const std::function<void()>& check) const {
   const auto fence_of = [&](size_t batch) { return &fences_[batch % fences_.size()].get(); };
-  try {
-    size_t submitted = 0;
-    for (size_t ended = 0; ended < batches.size(); ++ended) {
-      for (; submitted < batches.size() && submitted < ended + fences_.size(); ++submitted) {
-        const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                                .commandBufferCount = 1,
-                                .pCommandBuffers = &batches[submitted]};
-        Check(vk_.vkResetFences(device(), 1, fence_of(submitted)), "running");
-        Check(vk_.vkQueueSubmit(queue_, 1, &info, *fence_of(submitted)), "running");
-      }
-      Check(vk_.vkWaitForFences(device(), 1, fence_of(ended), VK_TRUE, UINT64_MAX), "running");
-      check();
-    }
-  } catch (...) {
-    Check(vk_.vkDeviceWaitIdle(device()), "running");
-    throw;
-  }
+  const auto submit = [&](size_t batch) {
+    const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                            .commandBufferCount = 1,
+                            .pCommandBuffers = &batches[batch]};
+    Check(vk_.vkResetFences(device(), 1, fence_of(batch)), "running");
+    Check(vk_.vkQueueSubmit(queue_, 1, &info, *fence_of(batch)), "running");
+  };
+  const auto await = [&](size_t batch) {
+    Check(vk_.vkWaitForFences(device(), 1, fence_of(batch), VK_TRUE, UINT64_MAX), "running");
+    check();
+  };
+  RunBatches(batches.size(), submit, await,
+             [&] { Check(vk_.vkDeviceWaitIdle(device()), "running"); });
 }
 
 }  // namespace ferry::vulkan

@@ -85,8 +85,7 @@ class Context {
   VolkDeviceTable vk_{};
   std::unique_ptr<VkDevice_T, std::function<void(VkDevice)>> device_;
   VkQueue queue_ = VK_NULL_HANDLE;
-  // One batch waits behind the one that runs, so that the device never waits for the host.
-  std::array<Owned<VkFence>, 2> fences_;
+  std::array<Owned<VkFence>, kBatchesInFlight> fences_;
 };
 
 }  // namespace ferry::vulkan

@@ -1,12 +1,10 @@
 #include "device_agents/vulkan/pipelines.h"
 
-#include <filesystem>
 #include <string>
 
-#include "common/cache_root.h"
+#include "device_agents/gpu/support.h"
 #include "device_agents/runtime/code_cache.h"
 #include "device_agents/vulkan/shader_abi.h"
-#include "device_agents/vulkan/support.h"
 
 namespace ferry::vulkan {
 namespace {
@@ -78,8 +76,7 @@ std::string ContentsOf(const Context& context, VkPipelineCache cache) {
 
 Pipelines::Pipelines(const Context& context, const Program& program, std::string_view code)
     : pipelines_(program.kernels.size()) {
-  const std::filesystem::path root = CacheRoot();
-  const CodeCache disk(root.empty() ? root : root / "vulkan");
+  const CodeCache disk = CodeCache::Of(context.adapter().kind);
   const std::string key = context.adapter().identity + std::string(code);
   const std::string saved = disk.Load(key);
   const Owned<VkPipelineCache> cache =
@@ -91,7 +88,7 @@ Pipelines::Pipelines(const Context& context, const Program& program, std::string
 
   for (const Program::Launch& launch : program.launches) {
     if (PipelineOf(launch) != VK_NULL_HANDLE) continue;
-    const uint32_t count = StorageBindings(launch);
+    const uint32_t count = BindingCount(launch);
     if (!layouts_.contains(count)) layouts_[count] = MakeLayout(context, count);
     pipelines_[launch.kernel] = MakePipeline(context, program.kernels[launch.kernel], code,
                                              layouts_[count].pipeline.get(), cache.get());
@@ -103,7 +100,7 @@ Pipelines::Pipelines(const Context& context, const Program& program, std::string
 }
 
 const Pipelines::Layout& Pipelines::LayoutOf(const Program::Launch& launch) const {
-  return layouts_.at(StorageBindings(launch));
+  return layouts_.at(BindingCount(launch));
 }
 
 }  // namespace ferry::vulkan

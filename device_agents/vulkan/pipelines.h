@@ -26,7 +26,7 @@ class Pipelines {
     return binding == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
   }
 
-  // The program and its code have passed RequireSupported(). Throws Error.
+  // The program and its code have passed RequireShaders(). Throws Error.
   Pipelines(const Context& context, const Program& program, std::string_view code);
 
   VkPipeline PipelineOf(const Program::Launch& launch) const {

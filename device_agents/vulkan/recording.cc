@@ -1,11 +1,10 @@
 #include "device_agents/vulkan/recording.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
-#include <utility>
 
+#include "device_agents/gpu/support.h"
+#include "device_agents/vulkan/memory.h"
 #include "device_agents/vulkan/shader_abi.h"
 #include "device_agents/vulkan/support.h"
 
@@ -20,7 +19,7 @@ Owned<VkDescriptorPool> MakeDescriptorPool(const Context& context, const Program
   // No count may be 0.
   const uint32_t sets = program.launches.size() + 1;
   uint32_t storage_buffers = 1;
-  for (const Program::Launch& launch : program.launches) storage_buffers += StorageBindings(launch);
+  for (const Program::Launch& launch : program.launches) storage_buffers += BindingCount(launch);
   const std::array sizes = {
       VkDescriptorPoolSize{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, sets},
       VkDescriptorPoolSize{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, storage_buffers}};
@@ -48,14 +47,14 @@ std::vector<Access> AccessesOf(const Program::Launch& launch,
 
 }  // namespace
 
-Recording::Recording(const Resources& resources, const Plan& plan, RunLayout layout, bool profiles)
-    : resources_(resources),
-      context_(resources.context),
-      input_dims_(plan.input_dims),
-      layout_(std::move(layout)),
+Recording::Recording(const Context& context, const Pipelines& pipelines, const Program& program,
+                     const Plan& plan, const Placement& placement, bool profiles)
+    : context_(context),
+      pipelines_(pipelines),
+      program_(program),
       profiles_(profiles),
       stopwatch_(context_, profiles ? plan.launches.size() + 1 : 2),
-      descriptors_(MakeDescriptorPool(context_, resources.program)),
+      descriptors_(MakeDescriptorPool(context_, program)),
       sets_(plan.launches.size()),
       command_pool_(context_.MakeCommandPool()) {
   const Adapter& adapter = context_.adapter();
@@ -64,42 +63,37 @@ Recording::Recording(const Resources& resources, const Plan& plan, RunLayout lay
   }
   // Barriers order a queue's commands across submissions too.
   HazardTracker hazards;
-  const std::vector<Batch> batches = CutIntoBatches(plan, adapter.pace, adapter.max_workgroups);
+  const std::vector<Batch> batches = CutIntoBatches(plan, adapter.pace(), adapter.max_workgroups);
   for (const Batch& batch : batches) {
     batches_.push_back(context_.Record(command_pool_.get(), [&](VkCommandBuffer commands) {
-      if (&batch == &batches.front()) RecordStart(commands);
-      for (const Dispatch& dispatch : batch) RecordDispatch(commands, plan, dispatch, hazards);
-      if (&batch == &batches.back()) RecordEnd(commands);
+      if (&batch == &batches.front()) RecordStart(commands, placement);
+      for (const Dispatch& dispatch : batch) {
+        RecordDispatch(commands, plan, placement, dispatch, hazards);
+      }
+      if (&batch == &batches.back()) RecordEnd(commands, placement);
     }));
   }
 }
 
-Region Recording::Bound(size_t slot) const {
-  const RunLayout::Slot& what = layout_.slots[slot];
-  if (what.on_device) return resources_.device.At(layout_.device.places[slot]);
-  return what.sent || what.returned ? OnHost(slot) : resources_.weights.At(slot);
-}
-
-void Recording::RecordStart(VkCommandBuffer commands) {
+void Recording::RecordStart(VkCommandBuffer commands, const Placement& placement) {
   // For the upload of the weights, and for the last run, which used the same arena.
   context_.Barrier(commands, kCompute | kTransfer, kCompute | kTransfer);
   if (!context_.adapter().shares_memory) {
-    for (size_t i = 0; i < layout_.slots.size(); ++i) {
-      if (layout_.slots[i].sent) RecordCopy(commands, OnHost(i), Bound(i), layout_.slots[i].bytes);
-    }
+    RecordCopies(context_, commands, placement.Uploads());
     context_.Barrier(commands, kTransfer, kCompute);
   }
   stopwatch_.Mark(commands);
 }
 
-void Recording::RecordDispatch(VkCommandBuffer commands, const Plan& plan, const Dispatch& dispatch,
+void Recording::RecordDispatch(VkCommandBuffer commands, const Plan& plan,
+                               const Placement& placement, const Dispatch& dispatch,
                                HazardTracker& hazards) {
   const VolkDeviceTable& vk = context_.vk();
-  const Program::Launch& launch = resources_.program.launches[dispatch.step];
+  const Program::Launch& launch = program_.launches[dispatch.step];
   VkDescriptorSet& set = sets_[dispatch.step];
   bool waits = true;
   if (dispatch.first_task == 0) {
-    const std::vector<VkDescriptorBufferInfo> bindings = BindingsOf(plan, dispatch.step);
+    const std::vector<VkDescriptorBufferInfo> bindings = BindingsOf(plan, placement, dispatch.step);
     set = MakeSet(launch, bindings);
     waits = profiles_ || hazards.NeedsBarrier(AccessesOf(launch, bindings));
   }
@@ -107,10 +101,9 @@ void Recording::RecordDispatch(VkCommandBuffer commands, const Plan& plan, const
   // same binding. Each of them fills the device, so to wait between them costs next to nothing.
   if (waits) context_.Barrier(commands, kCompute, kCompute);
 
-  const VkPipelineLayout layout = resources_.pipelines.LayoutOf(launch).pipeline.get();
+  const VkPipelineLayout layout = pipelines_.LayoutOf(launch).pipeline.get();
   const ShaderConstants constants{.first_task = static_cast<int32_t>(dispatch.first_task)};
-  vk.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                       resources_.pipelines.PipelineOf(launch));
+  vk.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines_.PipelineOf(launch));
   vk.vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &set, 0,
                              nullptr);
   vk.vkCmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(constants),
@@ -120,48 +113,38 @@ void Recording::RecordDispatch(VkCommandBuffer commands, const Plan& plan, const
   if (profiles_ && last) stopwatch_.Mark(commands);
 }
 
-void Recording::RecordEnd(VkCommandBuffer commands) {
+void Recording::RecordEnd(VkCommandBuffer commands, const Placement& placement) {
   if (!profiles_) stopwatch_.Mark(commands);
   if (context_.adapter().shares_memory) return context_.Barrier(commands, kCompute, kHost);
   context_.Barrier(commands, kCompute | kTransfer, kTransfer);
-  for (size_t i = 0; i < layout_.slots.size(); ++i) {
-    const RunLayout::Slot& slot = layout_.slots[i];
-    if (slot.returned) RecordCopy(commands, Bound(i), OnHost(i), slot.bytes);
-  }
+  RecordCopies(context_, commands, placement.Downloads());
   context_.Barrier(commands, kTransfer, kHost);
 }
 
-void Recording::RecordCopy(VkCommandBuffer commands, Region from, Region to, int64_t bytes) const {
-  if (bytes == 0) return;
-  const VkBufferCopy copy{static_cast<VkDeviceSize>(from.offset),
-                          static_cast<VkDeviceSize>(to.offset), static_cast<VkDeviceSize>(bytes)};
-  context_.vk().vkCmdCopyBuffer(commands, from.buffer, to.buffer, 1, &copy);
-}
-
-std::vector<VkDescriptorBufferInfo> Recording::BindingsOf(const Plan& plan, size_t step) const {
+std::vector<VkDescriptorBufferInfo> Recording::BindingsOf(const Plan& plan,
+                                                          const Placement& placement,
+                                                          size_t step) const {
   std::vector<VkDescriptorBufferInfo> bindings;
-  const auto bind = [&](size_t slot, Binding part) {
-    const Region region = Bound(slot);
-    bindings.push_back({region.buffer, static_cast<VkDeviceSize>(region.offset + part.offset),
+  const auto bind = [&](Region region, Binding part) {
+    bindings.push_back({BufferOf(region), static_cast<VkDeviceSize>(region.offset + part.offset),
                         static_cast<VkDeviceSize>(part.bytes)});
   };
-  const Program::Launch& launch = resources_.program.launches[step];
-  const RunLayout::Launch& offsets = layout_.launches[step];
-  bind(layout_.scalars_slot(), {offsets.scalars, ScalarBytes(plan.launches[step])});
+  const Program::Launch& launch = program_.launches[step];
+  const std::vector<Region> arguments = placement.ArgumentsOf(step);
+  bind(placement.ScalarsOf(step), {.bytes = ScalarBytes(plan.launches[step])});
   for (size_t i = 0; i < launch.buffers.size(); ++i) {
-    bind(launch.buffers[i], BindingOf(launch, i, plan.buffer_bytes[launch.buffers[i]]));
+    bind(arguments[i], BindingOf(launch, i, plan.buffer_bytes[launch.buffers[i]]));
   }
-  if (!launch.errors.empty()) bind(layout_.errors_slot(), {offsets.error_word, kBindingGrain});
+  if (!launch.errors.empty()) bind(arguments.back(), {.bytes = kBindingGrain});
   return bindings;
 }
 
 VkDescriptorSet Recording::MakeSet(const Program::Launch& launch,
                                    std::span<const VkDescriptorBufferInfo> bindings) const {
-  const VkDescriptorSetAllocateInfo info{
-      .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
-      .descriptorPool = descriptors_.get(),
-      .descriptorSetCount = 1,
-      .pSetLayouts = &resources_.pipelines.LayoutOf(launch).set.get()};
+  const VkDescriptorSetAllocateInfo info{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
+                                         .descriptorPool = descriptors_.get(),
+                                         .descriptorSetCount = 1,
+                                         .pSetLayouts = &pipelines_.LayoutOf(launch).set.get()};
   VkDescriptorSet set = VK_NULL_HANDLE;
   Check(context_.vk().vkAllocateDescriptorSets(context_.device(), &info, &set),
         "recording commands");
@@ -178,44 +161,10 @@ VkDescriptorSet Recording::MakeSet(const Program::Launch& launch,
   return set;
 }
 
-absl::Duration Recording::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
-                              Watchdog& watchdog, std::span<absl::Duration> step_times) {
-  Send(inputs);
+absl::Duration Recording::Run(Watchdog& watchdog, std::span<absl::Duration> step_times) {
   const absl::Duration start = MonotonicTime();
   context_.Run(batches_, [&] { watchdog.Check(); });
-  const absl::Duration time = stopwatch_.works() ? ReadTimes(step_times) : MonotonicTime() - start;
-  ReportErrors();
-  Receive(outputs);
-  return time;
-}
-
-void Recording::Send(std::span<const Tensor> inputs) const {
-  const std::vector<Program::Buffer>& buffers = resources_.program.buffers;
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    if (!layout_.slots[i].sent) continue;
-    std::copy_n(inputs[buffers[i].index].bytes().data(), layout_.slots[i].bytes, OnHost(i).data);
-  }
-  std::ranges::copy(std::as_bytes(std::span(layout_.scalars)), OnHost(layout_.scalars_slot()).data);
-  std::memset(OnHost(layout_.errors_slot()).data, 0, layout_.slots[layout_.errors_slot()].bytes);
-}
-
-void Recording::ReportErrors() const {
-  const std::byte* words = OnHost(layout_.errors_slot()).data;
-  for (size_t step = 0; step < layout_.launches.size(); ++step) {
-    const Program::Launch& launch = resources_.program.launches[step];
-    if (launch.errors.empty()) continue;
-    uint32_t word = 0;
-    std::memcpy(&word, words + layout_.launches[step].error_word, sizeof(word));
-    if (word != 0) launch.Report(word);
-  }
-}
-
-void Recording::Receive(std::span<Tensor> outputs) const {
-  const std::vector<Program::Buffer>& buffers = resources_.program.buffers;
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    if (!layout_.slots[i].returned) continue;
-    std::copy_n(OnHost(i).data, layout_.slots[i].bytes, outputs[buffers[i].index].mutable_data());
-  }
+  return stopwatch_.works() ? ReadTimes(step_times) : MonotonicTime() - start;
 }
 
 absl::Duration Recording::ReadTimes(std::span<absl::Duration> step_times) {

@@ -8,11 +8,7 @@ void Check(VkResult result, const char* doing) {
     case VK_ERROR_OUT_OF_HOST_MEMORY:
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
     case VK_ERROR_MEMORY_MAP_FAILED:
-    case VK_ERROR_TOO_MANY_OBJECTS:
-      throw DriverError(absl::StatusCode::kResourceExhausted,
-                        absl::StrFormat("out of memory: the Vulkan driver ran out while %s; use "
-                                        "smaller inputs, or free some memory on the device",
-                                        doing));
+    case VK_ERROR_TOO_MANY_OBJECTS: throw OutOfDeviceMemory("Vulkan", doing);
     case VK_ERROR_DEVICE_LOST:
       throw DriverError(absl::StatusCode::kUnavailable,
                         absl::StrFormat("the Vulkan device was lost while %s, as happens when its "

@@ -10,15 +10,13 @@
 //                  that meets a bad index clamps it, and stores here which error applies, from 1
 //
 // Tensors lie as they do on the host. Shaders reach them as 32-bit words or fours of words, so a
-// binding's range is rounded up to kBindingGrain, and narrower elements are stored with atomics.
+// binding's range is rounded up to 16 bytes, and narrower elements are stored with atomics.
 
 #pragma once
 
 #include <cstdint>
 
 namespace ferry {
-
-inline constexpr int64_t kBindingGrain = 16;
 
 // The push constants.
 struct ShaderConstants {

@@ -9,10 +9,7 @@ foreach(kernel add count double gather increment roomy wide)
   list(APPEND shaders ${kernel}.spv)
 endforeach()
 
-ferry_library(ferry_vulkan_test_modules SOURCES test_modules.cc ${shaders}
-              PUBLIC ferry_common PRIVATE ferry_hash)
-target_compile_definitions(ferry_vulkan_test_modules
-                           PRIVATE FERRY_TEST_SHADERS="${CMAKE_CURRENT_BINARY_DIR}")
+add_custom_target(ferry_test_shaders DEPENDS ${shaders})
 
 add_library(ferry_vulkan_validation STATIC validation.cc)
 target_compile_options(ferry_vulkan_validation PRIVATE -O0)
@@ -21,4 +18,5 @@ target_link_libraries(ferry_vulkan_validation PUBLIC ferry_runtime GTest::gmock
                       PRIVATE ${CMAKE_DL_LIBS})
 
 ferry_test(vulkan_test SOURCES limits_test.cc runs_test.cc
-           LIBRARIES ferry_volk ferry_vulkan_test_modules ferry_vulkan_validation)
+           LIBRARIES ferry_volk ferry_gpu_tests ferry_vulkan_validation)
+add_dependencies(vulkan_test ferry_test_shaders)

@@ -4,7 +4,7 @@
 
 #include "tests/device_agents/vulkan/vulkan_fixture.h"
 
-namespace ferry::vulkan {
+namespace ferry::gpu_test {
 namespace {
 
 using absl::StatusCode;
@@ -34,11 +34,11 @@ TEST_F(VulkanTest, ListsItsDevicesWithSoftwareLast) {
 TEST_F(VulkanTest, LoopsRunAsLongAsTheDeviceSaysTheyCan) {
   const int64_t cap = adapter_.gpu.limits().loop_trips();
   const Ints trips = {cap == 0 ? 100'000 : static_cast<int32_t>(cap)};
-  EXPECT_EQ(Outcome(*Load(OneLaunch("count")), trips), trips);
+  EXPECT_EQ(Outcome(*Load(OneLaunch(kKind, "count")), trips), trips);
 }
 
 TEST_F(VulkanTest, RunsFloat64IfItSaysItCan) {
-  ModuleBuilder builder = OneLaunch("double");
+  ModuleBuilder builder = OneLaunch(kKind, "double");
   builder.variant().mutable_requirements()->add_features("float64");
   if (adapter_.gpu.features().empty()) {
     return ExpectError(TryLoad(builder.Build()), StatusCode::kFailedPrecondition, {"float64"});
@@ -66,9 +66,10 @@ TEST_F(VulkanFloorTest, ReportsOnlyWhatVulkanGuarantees) {
 TEST_F(VulkanFloorTest, RefusesShadersThatNeedMoreThanTheirModuleSays) {
   for (const auto& [kernel, phrase] : std::map<std::string, std::string>{
            {"wide", "256 invocations"}, {"roomy", "16400 bytes"}, {"double", "float64"}}) {
-    ExpectError(TryLoad(OneLaunch(kernel).Build()), StatusCode::kInvalidArgument, {kernel, phrase});
+    ExpectError(TryLoad(OneLaunch(kKind, kernel).Build()), StatusCode::kInvalidArgument,
+                {kernel, phrase});
   }
-  ModuleBuilder builder;
+  ModuleBuilder builder(kKind);
   builder.Launch("gather", {kX, kY, builder.Temporary(), builder.Temporary()});
   ExpectError(TryLoad(builder.Build()), StatusCode::kInvalidArgument, {"5 storage buffers"});
 }
@@ -82,7 +83,7 @@ TEST_F(VulkanFloorTest, RefusesSizesPastItsLimitsByNodeAndBeforeTakingMemory) {
        [](auto& launch, auto&) { launch.set_tasks("1 + (n - 1)*2147483647"); }},
       {"-2147483649", [](auto& launch, auto&) { launch.add_scalars("(1 - n)*2147483649"); }}};
   for (const auto& [phrase, change] : cases) {
-    ModuleBuilder builder;
+    ModuleBuilder builder(kKind);
     proto::Launch& launch = builder.Launch("add", {kX, kY, builder.Temporary()}, 0);
     change(launch, *builder.variant().mutable_buffers(2));
     const auto executable = Load(builder);
@@ -95,7 +96,7 @@ TEST_F(VulkanFloorTest, RefusesSizesPastItsLimitsByNodeAndBeforeTakingMemory) {
 }
 
 TEST_F(VulkanFloorTest, AWindowReachesIntoABufferLargerThanABinding) {
-  ModuleBuilder builder;
+  ModuleBuilder builder(kKind);
   const uint32_t large = builder.Temporary("134217728 + 256");
   const auto look_at_the_end = [](proto::Launch& launch, uint32_t argument) {
     proto::Window& window = *launch.add_windows();
@@ -111,7 +112,7 @@ TEST_F(VulkanFloorTest, AWindowReachesIntoABufferLargerThanABinding) {
 }
 
 TEST_F(VulkanTest, TestsTheChecksOfItsVariant) {
-  ModuleBuilder builder = OneLaunch("increment");
+  ModuleBuilder builder = OneLaunch(kKind, "increment");
   proto::Check& check = *builder.variant().add_checks();
   check.set_left("n");
   check.set_relation(proto::Check::AT_MOST);
@@ -152,7 +153,7 @@ TEST_F(VulkanTest, RefusesAMalformedModuleBeforeTheDriverSeesIt) {
          window(launch, 2, 0, 4);
        }}};
   for (const auto& [phrase, change] : cases) {
-    ModuleBuilder builder;
+    ModuleBuilder builder(kKind);
     proto::Launch& launch = builder.Launch("add", {kX, kY, builder.Constant(Ramp(100))});
     builder.Launch("add", {kX, builder.Temporary(), kY});
     change(*builder.variant().mutable_kernels(0), launch);
@@ -162,4 +163,4 @@ TEST_F(VulkanTest, RefusesAMalformedModuleBeforeTheDriverSeesIt) {
 }
 
 }  // namespace
-}  // namespace ferry::vulkan
+}  // namespace ferry::gpu_test

@@ -1,80 +1,34 @@
 // Running modules on Vulkan: results, commands, times, and failures of the driver.
 
 #include <filesystem>
-#include <random>
 #include <thread>
 #include <utility>
 
 #include "tests/common/temporary_folder.h"
 #include "tests/device_agents/vulkan/vulkan_fixture.h"
 
-namespace ferry::vulkan {
+namespace ferry::gpu_test {
 namespace {
 
 using absl::StatusCode;
 using testing::ElementsAre;
-using testing::Gt;
 using testing::HasSubstr;
 using testing::Key;
 
+GpuSetUp WithLimits(const std::string& name, const std::string& limits) {
+  return {name, [limits](std::shared_ptr<GpuAdapter>& adapter) {
+            FERRY_NEEDS_VULKAN();
+            const ScopedVariable variable("FERRY_VULKAN_LIMITS", limits);
+            adapter = std::make_shared<Adapter>(FindAdapters().usable.at(0));
+          }};
+}
+
+INSTANTIATE_TEST_SUITE_P(, AnyGpuTest,
+                         testing::Values(WithLimits("Vulkan", ""),
+                                         WithLimits("VulkanFloor", "floor")),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, VulkanBothWaysTest, testing::Bool(),
                          [](const auto& info) { return info.param ? "Floor" : "Own"; });
-
-// y = x + 100 * steps, with a constant and a temporary for each step.
-ModuleBuilder Chain(int steps) {
-  ModuleBuilder builder;
-  uint32_t from = kX;
-  for (int step = 1; step <= steps; ++step) {
-    const uint32_t to = step == steps ? kY : builder.Temporary();
-    builder.Launch("add", {from, to, builder.Constant(Ints(step, 100))}, step);
-    from = to;
-  }
-  return builder;
-}
-
-TEST_P(VulkanBothWaysTest, RunsOneModuleAtAnyLength) {
-  const auto executable = Load(Chain(5));
-  for (const int count : {0, 1, 63, 65, 100'003, 1, 0, 65}) {
-    EXPECT_TRUE(Outcome(*executable, Ramp(count, -count)) == Ramp(count, 500 - count)) << count;
-  }
-}
-
-TEST_P(VulkanBothWaysTest, RandomProgramsAgreeWithPlainLoops) {
-  std::mt19937 random(7);
-  for (int program = 0; program < 8; ++program) {
-    ModuleBuilder builder;
-    std::vector<std::pair<uint32_t, Ints>> values = {{kX, Ramp(67)}};
-    for (int step = 0; step < 12; ++step) {
-      const size_t a = random() % values.size();
-      const size_t b = (a + 1 + (random() % 3)) % values.size();
-      const uint32_t to = step == 11 ? kY : builder.Temporary();
-      Ints result = values[a].second;
-      for (size_t i = 0; i < result.size(); ++i) result[i] += a == b ? 1 : values[b].second[i];
-      if (a == b) builder.Launch("increment", {values[a].first, to});
-      if (a != b) builder.Launch("add", {values[a].first, to, values[b].first}, 67);
-      values.emplace_back(to, result);
-    }
-    EXPECT_EQ(Outcome(*Load(builder), Ramp(67)), values.back().second) << program;
-  }
-}
-
-TEST_P(VulkanBothWaysTest, BindsEmptyBuffers) {
-  ModuleBuilder builder;
-  const uint32_t middle = builder.Temporary();
-  builder.Launch("add", {kX, middle, builder.Constant({})}, 0);
-  builder.Launch("add", {middle, kY, builder.Temporary("0")}, 0);
-  EXPECT_EQ(Outcome(*Load(builder), {4, 5}), (Ints{4, 5}));
-}
-
-TEST_P(VulkanBothWaysTest, UploadsWeightsLargerThanTheStagingBuffer) {
-  constexpr int kSize = 4'500'001;
-  ModuleBuilder builder;
-  const uint32_t middle = builder.Temporary();
-  builder.Launch("add", {kX, middle, builder.Constant({1})});
-  builder.Launch("gather", {middle, kY, builder.Constant(Ramp(kSize, 10))}, kSize);
-  EXPECT_EQ(Outcome(*Load(builder), {-1, 4'194'238, 4'194'239, kSize - 2}),
-            (Ints{10, 4'194'249, 4'194'250, kSize + 9}));
-}
 
 TEST_P(VulkanBothWaysTest, SpreadsBuffersOverAllocationsOfABoundedSize) {
   adapter_.max_allocation_bytes = 4096;
@@ -86,14 +40,12 @@ TEST_P(VulkanBothWaysTest, SpreadsBuffersOverAllocationsOfABoundedSize) {
           return real(device, info, rest...);
         });
   };
-  const auto executable = Load(Chain(3));
+  const auto executable = Load(Chain(kKind, 3));
   EXPECT_EQ(Outcome(*executable, Ramp(1024)), Ramp(1024, 300));
-  ExpectError(executable->Run(Feed(Ramp(1025)), {}), StatusCode::kUnimplemented,
-              {"node \"add\"", "4100 bytes", "4096"});
 }
 
 TEST_P(VulkanBothWaysTest, AKernelSeesOnlyItsWindow) {
-  ModuleBuilder builder;
+  ModuleBuilder builder(kKind);
   proto::Window& window =
       *builder.Launch("gather", {kX, kY, builder.Constant(Ramp(1000))}, 5).add_windows();
   window.set_argument(2);
@@ -102,21 +54,8 @@ TEST_P(VulkanBothWaysTest, AKernelSeesOnlyItsWindow) {
   EXPECT_EQ(Outcome(*Load(builder), {4, 0}), (Ints{132, 128}));
 }
 
-TEST_P(VulkanBothWaysTest, ReportsTheFirstBadIndexAndThenRunsAgain) {
-  ModuleBuilder builder;
-  const uint32_t middle = builder.Temporary();
-  builder.Launch("gather", {kX, middle, builder.Constant({1, 0, 9})}, 3).set_nodes(0, "first");
-  builder.Launch("gather", {middle, kY, builder.Constant({7, 8})}, 2).set_nodes(0, "second");
-  const auto executable = Load(builder);
-  ExpectError(executable->Run(Feed({2, -1}), {}), StatusCode::kInvalidArgument,
-              {"node \"first\": an index is negative"});
-  ExpectError(executable->Run(Feed({2, 0}), {}), StatusCode::kInvalidArgument,
-              {"node \"second\": an index is too large"});
-  EXPECT_EQ(Outcome(*executable, {0, 1}), (Ints{8, 7}));
-}
-
 TEST_P(VulkanBothWaysTest, ASteadyRunOnlySubmitsAndWaits) {
-  const auto executable = Load(Chain(40));
+  const auto executable = Load(Chain(kKind, 40));
   Outcome(*executable, Ramp(100));
   EXPECT_LE(spy_.calls["vkAllocateMemory"], 4);
   EXPECT_EQ(spy_.calls["vkCmdCopyBuffer"] == 0, adapter_.shares_memory);
@@ -129,7 +68,7 @@ TEST_P(VulkanBothWaysTest, ASteadyRunOnlySubmitsAndWaits) {
 }
 
 TEST_F(VulkanTest, StaysRightAsRecordingsAreEvicted) {
-  const auto executable = Load(Chain(2));
+  const auto executable = Load(Chain(kKind, 2));
   for (int round = 0; round < 2; ++round) {
     spy_.calls.clear();
     for (int count = 70; count > 0; --count) {
@@ -146,9 +85,9 @@ TEST_F(VulkanTest, PutsBarriersOnlyBetweenLaunchesThatConflict) {
     Outcome(*executable, Ramp(5));
     return spy_.calls["vkCmdPipelineBarrier"];
   };
-  const int around_a_run = barriers(Chain(1));
-  EXPECT_EQ(barriers(Chain(4)), around_a_run + 3);
-  ModuleBuilder fork;
+  const int around_a_run = barriers(Chain(kKind, 1));
+  EXPECT_EQ(barriers(Chain(kKind, 4)), around_a_run + 3);
+  ModuleBuilder fork(kKind);
   const uint32_t left = fork.Temporary();
   const uint32_t right = fork.Temporary();
   fork.Launch("increment", {kX, left});
@@ -159,17 +98,17 @@ TEST_F(VulkanTest, PutsBarriersOnlyBetweenLaunchesThatConflict) {
 
 TEST_F(VulkanTest, ValidationNoticesMissingBarriers) {
   spy_.patch = [](VolkDeviceTable& table) { table.vkCmdPipelineBarrier = [](auto...) {}; };
-  Outcome(*Load(Chain(2)), Ramp(5));
+  Outcome(*Load(Chain(kKind, 2)), Ramp(5));
   EXPECT_THAT(TakeValidationMessages(), HasSubstr("SYNC-HAZARD-READ"));
 }
 
 TEST_F(VulkanFloorTest, CutsALaunchOfMoreTasksThanADispatchMayHave) {
-  EXPECT_TRUE(Outcome(*Load(OneLaunch("increment")), Ramp(131'071)) == Ramp(131'071, 1));
+  EXPECT_TRUE(Outcome(*Load(OneLaunch(kKind, "increment")), Ramp(131'071)) == Ramp(131'071, 1));
   EXPECT_EQ(spy_.calls["vkCmdDispatch"], 3);
 }
 
 TEST_P(VulkanBothWaysTest, LongWorkIsSubmittedInPartsAndCanBeStoppedBetweenThem) {
-  ModuleBuilder builder;
+  ModuleBuilder builder(kKind);
   builder.Launch("increment", {kX, kY}).set_flops("1000000000000*n");
   const auto executable = Load(builder);
   EXPECT_EQ(Outcome(*executable, Ramp(6400)), Ramp(6400, 1));
@@ -191,27 +130,6 @@ TEST_P(VulkanBothWaysTest, LongWorkIsSubmittedInPartsAndCanBeStoppedBetweenThem)
   EXPECT_EQ(Outcome(*executable, Ramp(6400, 5)), Ramp(6400, 6));
 }
 
-// y = x + 2, in two launches with one of no tasks between them.
-ModuleBuilder WithAnIdleLaunch() {
-  ModuleBuilder builder;
-  const uint32_t middle = builder.Temporary();
-  builder.Launch("increment", {kX, middle});
-  builder.Launch("increment", {kX, middle}).set_tasks("0");
-  builder.Launch("increment", {middle, kY});
-  return builder;
-}
-
-TEST_P(VulkanBothWaysTest, TimesTheRunAndEachLaunch) {
-  const auto executable = Load(WithAnIdleLaunch());
-  const absl::Duration zero;
-  EXPECT_THAT(OrThrow(executable->Profile(Feed(Ramp(1000)), 3, {})),
-              ElementsAre(Gt(zero), zero, Gt(zero)));
-  const BenchResult bench =
-      OrThrow(executable->Bench(Feed(Ramp(1000)), {.runs = 2, .warm_up = zero}, {}));
-  EXPECT_THAT(bench.samples_ms, ElementsAre(Gt(0), Gt(0)));
-  EXPECT_GT(bench.peak_memory_bytes, 3 * 4000);
-}
-
 TEST_F(VulkanTest, ScalesTicksByThePeriodAndAllowsForAWrap) {
   adapter_.timestamp_bits = 36;
   adapter_.nanoseconds_per_tick = 2.5;
@@ -223,7 +141,7 @@ TEST_F(VulkanTest, ScalesTicksByThePeriodAndAllowsForAWrap) {
       return VK_SUCCESS;
     };
   };
-  const auto executable = Load(WithAnIdleLaunch());
+  const auto executable = Load(WithAnIdleLaunch(kKind));
   EXPECT_EQ(OrThrow(executable->Run(Feed({1}), {})).device_time, absl::Nanoseconds(100));
   EXPECT_THAT(OrThrow(executable->Profile(Feed({1}), 1, {})),
               ElementsAre(absl::Nanoseconds(100), absl::ZeroDuration(), absl::Microseconds(1)));
@@ -231,14 +149,14 @@ TEST_F(VulkanTest, ScalesTicksByThePeriodAndAllowsForAWrap) {
 
 TEST_F(VulkanTest, WithNoTimestampsTheHostTimesTheRun) {
   adapter_.timestamp_bits = 0;
-  const auto executable = Load(Chain(2));
+  const auto executable = Load(Chain(kKind, 2));
   EXPECT_GT(OrThrow(executable->Run(Feed({1}), {})).device_time, absl::ZeroDuration());
   ExpectError(executable->Profile(Feed({1}), 1, {}), StatusCode::kUnimplemented, {"no timestamps"});
   EXPECT_EQ(spy_.calls["vkCreateQueryPool"], 0);
 }
 
 TEST_P(VulkanBothWaysTest, AfterALostDeviceTheNextCallWorks) {
-  const auto executable = Load(Chain(3));
+  const auto executable = Load(Chain(kKind, 3));
   for (const std::string failing : {"vkQueueSubmit", "vkWaitForFences", "vkGetQueryPoolResults"}) {
     spy_.calls.clear();
     spy_.intercept = [&](const std::string& function) {
@@ -256,7 +174,7 @@ TEST_P(VulkanBothWaysTest, AfterALostDeviceTheNextCallWorks) {
 
 // Validation also reports any object that a failure leaks.
 TEST_P(VulkanBothWaysTest, MemoryMayRunOutInAnyCallToTheDriver) {
-  const Module module = Chain(2).Build();
+  const Module module = Chain(kKind, 2).Build();
   for (int failing = 0;; ++failing) {
     int countdown = failing;
     spy_.intercept = [&](const std::string&) {
@@ -278,7 +196,7 @@ TEST_P(VulkanBothWaysTest, MemoryMayRunOutInAnyCallToTheDriver) {
 }
 
 TEST_P(VulkanBothWaysTest, InputsTooLargeForTheDeviceLeaveSmallerOnesWorking) {
-  const auto executable = Load(Chain(2));
+  const auto executable = Load(Chain(kKind, 2));
   Outcome(*executable, Ramp(3));
   spy_.intercept = [](const std::string& function) {
     return function == "vkAllocateMemory" ? VK_ERROR_OUT_OF_DEVICE_MEMORY : VK_SUCCESS;
@@ -299,7 +217,7 @@ TEST_F(VulkanTest, KeepsPipelinesOnDiskAndIgnoresADamagedOrUnwritableCache) {
                          });
   };
   const auto hits = [&] {
-    EXPECT_EQ(Outcome(*Load(Chain(1)), {1}), Ints{101});
+    EXPECT_EQ(Outcome(*Load(Chain(kKind, 1)), {1}), Ints{101});
     return given_bytes > 0;
   };
   const TemporaryFolder folder;
@@ -317,4 +235,4 @@ TEST_F(VulkanTest, KeepsPipelinesOnDiskAndIgnoresADamagedOrUnwritableCache) {
 }
 
 }  // namespace
-}  // namespace ferry::vulkan
+}  // namespace ferry::gpu_test

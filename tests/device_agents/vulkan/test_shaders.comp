@@ -1,5 +1,10 @@
-// The kernels of test_modules.h, to the interface of shader_abi.h. Each is built with its name, in
-// capitals, defined.
+// The kernels of gpu/test_modules.h, to the interface of shader_abi.h. Each is built with its name,
+// in capitals, defined. These are Vulkan's own:
+//
+//   wide    as increment, with 256 invocations
+//   roomy   the same, through 16,400 bytes of shared memory
+//   double  the same, in float64
+//   count   y[i] = x[i], by a loop of so many trips
 
 #version 450
 

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <vector>
 
+#include "device_agents/gpu/adapter.h"
 #include "device_agents/runtime/blocks.h"
 #include "device_agents/runtime/plan.h"
 #include "device_agents/runtime/program.h"
-#include "device_agents/vulkan/adapter.h"
 
-namespace ferry::vulkan {
+namespace ferry {
 
 // It has a slot for each of the program's buffers, then one for the scalars of all launches, and
 // one for their error words. Those two travel as inputs and outputs do.
@@ -37,7 +37,7 @@ struct RunLayout {
   BlockLayout host;
   BlockLayout device;
   std::vector<Launch> launches;
-  // The contents of their slot.
+  // The contents of their slot, which is empty without GpuAdapter::scalars_in_memory.
   std::vector<int32_t> scalars;
 };
 
@@ -45,6 +45,6 @@ struct RunLayout {
 int64_t ScalarBytes(const Plan::Launch& launch);
 
 // The plan has passed RequireSupported().
-RunLayout LayOutRun(const Adapter& adapter, const Program& program, const Plan& plan);
+RunLayout LayOutRun(const GpuAdapter& adapter, const Program& program, const Plan& plan);
 
-}  // namespace ferry::vulkan
+}  // namespace ferry

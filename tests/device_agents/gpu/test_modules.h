@@ -1,14 +1,11 @@
-// Hand-made Vulkan modules, so that the back end is tested without the compiler. Each takes "x" and
-// gives "y", both int32[n]. The kernels of test_shaders.comp read their first buffer, x, and write
-// their second, y:
+// Hand-made GPU modules, so that the back ends are tested without the compiler. Each takes "x" and
+// gives "y", both int32[n]. Kernels read their first buffer, x, and write their second, y:
 //
 //   increment  y[i] = x[i] + 1, one element a task
-//   wide       the same, with 256 invocations
-//   roomy      the same, through 16,400 bytes of shared memory
-//   double     the same, in float64
-//   count      y[i] = x[i], by a loop of so many trips
 //   add        y[i] = x[i] + table[i % size], where the table is a third buffer
 //   gather     y[i] = table[x[i]], with an error word
+//
+// The test kernels in each back end's folder have these, and some of their own.
 
 #pragma once
 
@@ -19,14 +16,15 @@
 
 #include "common/module.h"
 
-namespace ferry::vulkan {
+namespace ferry::gpu_test {
+
+// The buffers of x and y.
+inline constexpr uint32_t kX = 0;
+inline constexpr uint32_t kY = 1;
 
 class ModuleBuilder {
  public:
-  static constexpr uint32_t kX = 0;
-  static constexpr uint32_t kY = 1;
-
-  ModuleBuilder();
+  explicit ModuleBuilder(std::string kind);
 
   // Each returns the buffer's index.
   uint32_t Constant(const std::vector<int32_t>& values);
@@ -40,8 +38,10 @@ class ModuleBuilder {
   Module Build() const;
 
  private:
+  void AddKernel(const std::string& name);
   uint32_t AddBuffer(const proto::Buffer& buffer, const std::string& bytes);
 
+  std::string kind_;
   proto::Manifest manifest_;
   std::map<std::string, uint32_t> kernels_;
   std::string code_;
@@ -49,6 +49,12 @@ class ModuleBuilder {
 };
 
 // One launch of `kernel`, from x to y.
-ModuleBuilder OneLaunch(const std::string& kernel);
+ModuleBuilder OneLaunch(const std::string& kind, const std::string& kernel);
 
-}  // namespace ferry::vulkan
+// y = x + 100 * steps, with a constant and a temporary for each step.
+ModuleBuilder Chain(const std::string& kind, int steps);
+
+// y = x + 2, in two launches with one of no tasks between them.
+ModuleBuilder WithAnIdleLaunch(const std::string& kind);
+
+}  // namespace ferry::gpu_test

@@ -6,15 +6,16 @@
 #include <span>
 
 #include "common/bytes.h"
+#include "device_agents/gpu/memory_pool.h"
 #include "device_agents/runtime/program.h"
-#include "device_agents/vulkan/memory.h"
 
-namespace ferry::vulkan {
+namespace ferry {
 
 class Weights {
  public:
   // Uploads every constant that a launch names. Throws Error.
-  Weights(const Context& context, const Program& program, std::span<const Bytes> blobs);
+  Weights(const GpuAdapter& adapter, GpuDriver& driver, const Program& program,
+          std::span<const Bytes> blobs);
 
   // `buffer` is the index of such a constant.
   Region At(uint32_t buffer) const { return pool_.At(layout_.places[buffer]); }
@@ -25,4 +26,4 @@ class Weights {
   BlockLayout layout_;
 };
 
-}  // namespace ferry::vulkan
+}  // namespace ferry

@@ -1,24 +1,25 @@
-#include "device_agents/vulkan/run_layout.h"
+#include "device_agents/gpu/run_layout.h"
 
 #include <algorithm>
 #include <map>
 #include <optional>
 #include <utility>
 
-namespace ferry::vulkan {
+namespace ferry {
 namespace {
 
 using Kind = Program::Buffer::Kind;
 
 // Fills in the launches and the scalars, and returns the bytes of the error words.
-int64_t LayOutLaunches(const Program& program, const Plan& plan, RunLayout& layout) {
+int64_t LayOutLaunches(const GpuAdapter& adapter, const Program& program, const Plan& plan,
+                       RunLayout& layout) {
   std::map<std::vector<int64_t>, int64_t> offsets;  // Equal lists are sent once.
   int64_t error_bytes = 0;
   for (size_t step = 0; step < plan.launches.size(); ++step) {
     const Plan::Launch& launch = plan.launches[step];
     const auto end = static_cast<int64_t>(layout.scalars.size() * sizeof(int32_t));
     const auto [entry, added] = offsets.try_emplace(launch.scalars, end);
-    if (added) {
+    if (added && adapter.scalars_in_memory) {
       layout.scalars.insert(layout.scalars.end(), launch.scalars.begin(), launch.scalars.end());
       layout.scalars.resize((end + ScalarBytes(launch)) / sizeof(int32_t));
     }
@@ -34,7 +35,7 @@ int64_t ScalarBytes(const Plan::Launch& launch) {
   return AlignBytes(std::max<int64_t>(launch.scalars.size(), 1) * sizeof(int32_t), kGpuAlignment);
 }
 
-RunLayout LayOutRun(const Adapter& adapter, const Program& program, const Plan& plan) {
+RunLayout LayOutRun(const GpuAdapter& adapter, const Program& program, const Plan& plan) {
   RunLayout layout;
   std::vector<ArenaBuffer> host;
   std::vector<ArenaBuffer> device;
@@ -59,7 +60,7 @@ RunLayout LayOutRun(const Adapter& adapter, const Program& program, const Plan& 
          .returned = buffer.kind == Kind::kOutput},
         buffer.kind == Kind::kConstant ? std::nullopt : buffer.lifetime);
   }
-  const int64_t error_bytes = LayOutLaunches(program, plan, layout);
+  const int64_t error_bytes = LayOutLaunches(adapter, program, plan, layout);
   const Lifetime always{0, static_cast<int>(program.launches.size())};
   add({.bytes = static_cast<int64_t>(layout.scalars.size() * sizeof(int32_t)), .sent = true},
       always);
@@ -70,4 +71,4 @@ RunLayout LayOutRun(const Adapter& adapter, const Program& program, const Plan& 
   return layout;
 }
 
-}  // namespace ferry::vulkan
+}  // namespace ferry
