@@ -17,6 +17,11 @@ ferry_library(ferry_runtime
     cpu/huge_pages.cc
     cpu/shared_object.cc
     cpu/thread_pool.cc
+    cuda/adapter.cc
+    cuda/api.cc
+    cuda/context.cc
+    cuda/driver.cc
+    cuda/recording.cc
     gpu/adapter.cc
     gpu/driver.cc
     gpu/gpu_device.cc

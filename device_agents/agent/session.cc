@@ -265,6 +265,9 @@ class Session {
     }
     if (reply.failure().code() == static_cast<int>(StatusCode::kDeadlineExceeded))
       throw TimeoutError(timeout_);
+    // A GPU's driver may have spoiled the whole process, so the next call gets a new one.
+    if (reply.failure().code() == static_cast<int>(StatusCode::kAborted))
+      OrThrow(ToStatus(reply.failure()));
     timeout_ = absl::InfiniteDuration();
     std::move(end_worker).Cancel();
     return reply;

@@ -7,6 +7,12 @@ namespace ferry {
 void GpuAdapter::SetType(Type value) {
   type = value;
   gpu.set_software(type == Type::kSoftware);
+  switch (type) {
+    case Type::kDiscrete: pace = {.flops = 500, .bytes = 50}; break;
+    case Type::kSoftware: pace = {.flops = 4, .bytes = 1}; break;
+    // A Raspberry Pi's is the slow integrated GPU.
+    default: pace = {.flops = 10, .bytes = 4};
+  }
 }
 
 void GpuAdapter::SetAllocationLimit(uint64_t bytes) {
@@ -17,15 +23,6 @@ void GpuAdapter::SetAllocationLimit(uint64_t bytes) {
 
 bool GpuAdapter::has_float64() const {
   return std::ranges::count(gpu.features(), kFloat64Feature) > 0;
-}
-
-// A Raspberry Pi's is the slow integrated GPU.
-Pace GpuAdapter::pace() const {
-  switch (type) {
-    case Type::kDiscrete: return {.flops = 500, .bytes = 50};
-    case Type::kSoftware: return {.flops = 4, .bytes = 1};
-    default: return {.flops = 10, .bytes = 4};
-  }
 }
 
 }  // namespace ferry

@@ -35,15 +35,13 @@ struct GpuAdapter {
   // result. Throws Error.
   virtual std::unique_ptr<GpuDriver> Open(const Program& program, std::string_view code) const = 0;
 
-  // Each also fills in what follows from it in `gpu`.
+  // Each also fills in what follows from it.
   void SetType(Type value);
   void SetAllocationLimit(uint64_t bytes);
 
   bool has_float64() const;
   // Its memory is the machine's main memory.
   bool takes_host_memory() const { return type == Type::kIntegrated || type == Type::kSoftware; }
-  // What a slow device of its type does.
-  Pace pace() const;
 
   // As in DeviceInfo.
   std::string kind;
@@ -52,6 +50,8 @@ struct GpuAdapter {
   proto::GpuDescription gpu;
 
   Type type = Type::kOther;
+  // What a slow device of its type does.
+  Pace pace;
   // In one dispatch.
   int64_t max_workgroups = 0;
   int64_t max_allocation_bytes = 0;

@@ -19,8 +19,6 @@ DriverLibrary::DriverLibrary(const char* file, const char* what, const char* cur
   Fail("%s, %s, cannot be loaded (%s); %s", what, file, reason, cure);
 }
 
-bool DriverLibrary::Has(const char* symbol) const { return dlsym(handle_, symbol) != nullptr; }
-
 void* DriverLibrary::Address(std::initializer_list<const char*> symbols) const {
   for (const char* symbol : symbols) {
     if (void* address = dlsym(handle_, symbol)) return address;

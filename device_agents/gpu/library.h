@@ -17,7 +17,6 @@ class DriverLibrary {
   void Find(Function*& function, std::initializer_list<const char*> symbols) const {
     function = reinterpret_cast<Function*>(Address(symbols));
   }
-  bool Has(const char* symbol) const;
 
  private:
   void* Address(std::initializer_list<const char*> symbols) const;

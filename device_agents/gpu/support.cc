@@ -117,10 +117,10 @@ void RequireThreads(const GpuAdapter& adapter, const Program& program,
   const Program::Kernel& kernel = program.kernels[launch.kernel];
   if (kernel.threads <= limit) return;
   throw Error(absl::StatusCode::kFailedPrecondition,
-              absl::StrFormat("%sthe kernel \"%s\" has %d threads a workgroup, but %s can give it "
-                              "only %d; recompile with --target %s",
-                              launch.Where(), kernel.name, kernel.threads, adapter.name, limit,
-                              adapter.target));
+              absl::StrFormat(
+                  "%sthe kernel \"%s\" has %d threads a workgroup, but %s can give it "
+                  "only %d; recompile with --target %s, which asks least, or use another device",
+                  launch.Where(), kernel.name, kernel.threads, adapter.name, limit, adapter.kind));
 }
 
 void CompilerRefused(const GpuAdapter& adapter, const std::string& log) {

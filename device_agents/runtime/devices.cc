@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "device_agents/cpu/cpu_device.h"
+#include "device_agents/cuda/adapter.h"
 #include "device_agents/gpu/gpu_device.h"
 #include "device_agents/opencl/adapter.h"
 #include "device_agents/runtime/selector.h"
@@ -10,13 +11,14 @@
 
 namespace ferry {
 
-std::vector<std::string> LocalKinds() { return {"cpu", "vulkan", "opencl"}; }
+std::vector<std::string> LocalKinds() { return {"cpu", "vulkan", "cuda", "opencl"}; }
 
 FoundDevices LocalDevices(const std::string& kind, const std::string& agent_name,
                           const std::map<std::string, std::string>& labels) {
   FoundDevices found;
   if (kind == "cpu") found.devices.push_back(MakeCpuDevice(agent_name, labels));
   if (kind == "vulkan") found = MakeGpuDevices(vulkan::FindAdapters(), agent_name, labels);
+  if (kind == "cuda") found = MakeGpuDevices(cuda::FindAdapters(), agent_name, labels);
   if (kind == "opencl") found = MakeGpuDevices(opencl::FindAdapters(), agent_name, labels);
   for (std::string& note : found.notes) note.insert(0, kind + ": ");
   return found;

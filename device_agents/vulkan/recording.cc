@@ -63,7 +63,7 @@ Recording::Recording(const Context& context, const Pipelines& pipelines, const P
   }
   // Barriers order a queue's commands across submissions too.
   HazardTracker hazards;
-  const std::vector<Batch> batches = CutIntoBatches(plan, adapter.pace(), adapter.max_workgroups);
+  const std::vector<Batch> batches = CutIntoBatches(plan, adapter.pace, adapter.max_workgroups);
   for (const Batch& batch : batches) {
     batches_.push_back(context_.Record(command_pool_.get(), [&](VkCommandBuffer commands) {
       if (&batch == &batches.front()) RecordStart(commands, placement);

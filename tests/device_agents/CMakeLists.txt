@@ -11,6 +11,7 @@ ferry_test(runtime_test SOURCES cpu_test.cc runtime_test.cc
            LIBRARIES ferry_hash ferry_runtime ferry_test_modules)
 
 add_subdirectory(agent)
+add_subdirectory(cuda)
 add_subdirectory(gpu)
 add_subdirectory(opencl)
 add_subdirectory(vulkan)
