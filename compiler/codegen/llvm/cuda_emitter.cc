@@ -2,6 +2,8 @@
 // they reach PTX, except where an aligned run of elements moves to or from memory at once.
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "common/status.h"
 #include "compiler/codegen/llvm/emit_kernel.h"
@@ -29,8 +31,11 @@ constexpr int kWordBits = 32;
 // offsets, and ptxas starts them well before they are needed.
 constexpr int64_t kMostUnrolledTrips = 16;
 constexpr int64_t kMostUnrolledOperations = 2048;
+// With no loop around it, LLVM sinks the arithmetic into the branches that store its results, and
+// all that was loaded must wait in registers.
+constexpr int64_t kMostOutsideLoops = 256;
 
-bool RepaysUnrolling(loop::Block body, int64_t trips) {
+bool RepaysUnrolling(loop::Block body, int64_t trips, bool in_loop) {
   bool innermost = true;
   ForEachStmt(body,
               [&](loop::Stmt& stmt) { innermost &= !std::holds_alternative<loop::For>(stmt); });
@@ -41,7 +46,20 @@ bool RepaysUnrolling(loop::Block body, int64_t trips) {
       if (!part->args.empty() && !part.type().is_index) operations += part.lanes();
     });
   });
-  return trips * operations <= kMostUnrolledOperations;
+  return trips * operations <= (in_loop ? kMostUnrolledOperations : kMostOutsideLoops);
+}
+
+// Whether each thread accumulates a tile of at least 4x4 values.
+bool KeepsTile(loop::Block body) {
+  std::set<int64_t> assigned;
+  int values = 0;
+  ForEachStmt(body, [&](loop::Stmt& stmt) {
+    const auto* assign = std::get_if<loop::Assign>(&stmt);
+    if (assign != nullptr && assigned.insert(assign->variable->integer).second) {
+      values += assign->variable.lanes();
+    }
+  });
+  return values >= 16;
 }
 
 llvm::Function* DeclareKernel(const LoweredKernel& lowered, llvm::Module& module) {
@@ -62,12 +80,16 @@ llvm::Function* DeclareKernel(const LoweredKernel& lowered, llvm::Module& module
     function->addParamAttr(i, llvm::Attribute::NoAlias);
     if (!lowered.written.contains(buffers[i])) function->addParamAttr(i, llvm::Attribute::ReadOnly);
   }
-  for (const auto& [key, value] : {std::pair("kernel", 1), {"reqntidx", lowered.threads}}) {
+  const auto annotate = [&](const char* key, int value) {
     module.getOrInsertNamedMetadata("nvvm.annotations")
         ->addOperand(llvm::MDNode::get(
             context, {llvm::ValueAsMetadata::get(function), llvm::MDString::get(context, key),
                       llvm::ValueAsMetadata::get(b.getInt32(value))}));
-  }
+  };
+  annotate("kernel", 1);
+  annotate("reqntidx", lowered.threads);
+  // Unless told that one block is enough, ptxas may spill to fit more on a multiprocessor.
+  if (KeepsTile(lowered.kernel.body)) annotate("minctasm", 1);
   return function;
 }
 
@@ -99,8 +121,10 @@ class CudaEmitter : public Emitter {
   void operator()(const loop::For& loop) override {
     const std::optional<Size> count = (loop.end - loop.begin).size();
     const std::optional<int64_t> trips = count ? count->constant() : std::nullopt;
-    if (!trips || !RepaysUnrolling(loop.body, *trips)) {
+    if (!trips || !RepaysUnrolling(loop.body, *trips, in_loop_)) {
+      const bool was_in_loop = std::exchange(in_loop_, true);
       Emitter::operator()(loop);
+      in_loop_ = was_in_loop;
       return;
     }
     Value* begin = Emit(loop.begin);
@@ -241,6 +265,7 @@ class CudaEmitter : public Emitter {
   }
 
   Value* error_ = nullptr;
+  bool in_loop_ = false;
 };
 
 }  // namespace

@@ -99,6 +99,7 @@ class Parser {
     Expect({")", ".reqntid"});
     kernel_.threads = static_cast<int>(NextNumber());
     while (Accept(",")) Expect({"1"});
+    if (Accept(".minnctapersm")) NextNumber();
     Expect({"{"});
     ReadBody();
     return std::move(kernel_);
