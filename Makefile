@@ -10,13 +10,14 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 
+# chromium-common holds SwiftShader, the second Vulkan driver of the tests.
 BUILD_PACKAGES := \
   ca-certificates ccache cmake g++ mold ninja-build pkg-config python3-dev python3-venv \
   libabsl-dev libcli11-dev libgmock-dev libgrpc++-dev libgtest-dev liblld-19-dev libonnx-dev \
   libprotobuf-dev libssl-dev libzip-dev libzstd-dev llvm-19-dev nlohmann-json3-dev \
   glslang-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev \
   glslang-tools libvulkan-dev libvulkan-volk-dev mesa-vulkan-drivers vulkan-validationlayers \
-  ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
+  spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 VENV := $(CURDIR)/.venv

@@ -26,16 +26,6 @@ def output_of(command: list[str]) -> bytes:
     return subprocess.run(command, cwd=BUILD, stdout=subprocess.PIPE, check=True).stdout
 
 
-def compiler_command(entry: Entry) -> list[str]:
-    """The command without its files, and without the precompiled header, which only GCC reads."""
-    words = shlex.split(entry["command"])
-    for option in ("-o", "-c", "-include"):
-        if option in words:
-            at = words.index(option)
-            del words[at : at + 2]
-    return [word for word in words if "pch" not in word or not word.startswith(("-f", "-W"))]
-
-
 def plain_command(entry: Entry) -> list[str]:
     """The compiler and its flags, with no files and no precompiled header, which is GCC's own."""
     command = []

@@ -6,24 +6,15 @@ by more than 1e-3 of its largest output, or passes a limit on compile time or me
 """
 
 import argparse
-import contextlib
-import math
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 import ferry
-from benchmarks import models, peer
+from benchmarks import models, peer, programs
 
-TOLERANCE = 1e-3
 COMPILE_SECONDS = 15
 
 _ROW = "{:<18}{:>7}{:>12}{:>11}{:>9}{:>10}  {}"
@@ -42,32 +33,9 @@ def memory_limit_mb(model: Path) -> float:
     return 4 * model.stat().st_size / 1e6 + 500
 
 
-def find_program(name: str) -> str:
-    folders = [os.environ.get("PATH", ""), str(Path(__file__).parents[1] / "build" / "bin")]
-    path = shutil.which(name, path=os.pathsep.join(folders))
-    if path is None:
-        sys.exit(f"error: {name} is neither on PATH nor in build/bin; build or install TensorFerry")
-    return path
-
-
-@contextlib.contextmanager
-def loopback_agent(cache: Path) -> Iterator[str]:
-    """Runs an agent, and yields its address."""
-    command = [find_program("ferry-agent"), "--listen", "127.0.0.1:0", "--cache-dir", str(cache)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as agent:
-        try:
-            assert agent.stdout is not None
-            line = agent.stdout.readline()
-            if not line.startswith("listening on "):
-                sys.exit("error: ferry-agent did not start")
-            yield line.split()[-1]
-        finally:
-            agent.terminate()
-
-
 def measure_compile(source: Path, module: Path, device: str) -> tuple[float, float]:
     """Compiles with an empty cache, and returns the seconds and the peak megabytes."""
-    command = [find_program("ferry"), "compile", str(source), "-o", str(module)]
+    command = [programs.find("ferry"), "compile", str(source), "-o", str(module)]
     command += ["--target", "host" if device == "cpu" else device]
     environment = {**os.environ, "FERRY_CACHE_DIR": str(module.with_suffix(".cache"))}
     seconds, kibibytes = subprocess.run(
@@ -80,14 +48,6 @@ def measure_compile(source: Path, module: Path, device: str) -> tuple[float, flo
     return float(seconds), int(kibibytes) * 1024 / 1e6
 
 
-def relative_difference(actual: NDArray[Any], expected: NDArray[Any]) -> float:
-    """The largest difference over the largest output; infinite for NaN, a wrong shape or type."""
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return math.inf
-    difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
-    return math.inf if math.isnan(difference) else difference
-
-
 def check(model: models.Model, server: str, device: str, folder: Path) -> bool:
     """Prints one row, and returns whether the model passes."""
     source, module = model.path(), folder / f"{model.name}.ferry"
@@ -95,13 +55,13 @@ def check(model: models.Model, server: str, device: str, folder: Path) -> bool:
     ours, theirs = ferry.Session(module, device, server), peer.session(source)
     inputs = model.checked_feeds()
     difference = max(
-        relative_difference(actual, expected)
+        peer.relative_difference(actual, expected)
         for feeds in inputs
         for actual, expected in zip(ours.run(None, feeds), theirs.run(None, feeds), strict=True)
     )
     limit = memory_limit_mb(source)
     faults = {
-        "DIFFERS": difference > TOLERANCE,
+        "DIFFERS": difference > peer.TOLERANCE,
         "SLOW TO COMPILE": seconds > COMPILE_SECONDS,
         "TOO MUCH MEMORY": megabytes > limit,
     }
@@ -114,17 +74,20 @@ def check(model: models.Model, server: str, device: str, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.agreement", description=__doc__)
     models.add_model_option(parser, models.TIMED + models.TRAINED)
-    parser.add_argument("--device", choices=["cpu", "vulkan"], default="cpu")
+    parser.add_argument("--device", choices=["cpu", "vulkan", "opencl", "cuda"], default="cpu")
     args = parser.parse_args()
 
     for model in args.models:
         model.path()
-    print(f"Against {peer.NAME}. Limits: a difference of {TOLERANCE}, {COMPILE_SECONDS} s.\n")
+    print(f"Against {peer.NAME}. Limits: a difference of {peer.TOLERANCE}, {COMPILE_SECONDS} s.\n")
     print(
         _ROW.format("model", "inputs", "difference", "compile s", "peak MB", "limit MB", "result")
     )
     passed = 0
-    with tempfile.TemporaryDirectory() as folder, loopback_agent(Path(folder, "blobs")) as server:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        programs.loopback_agent(Path(folder, "blobs")) as server,
+    ):
         for model in args.models:
             try:
                 passed += check(model, server, args.device, Path(folder))

@@ -14,7 +14,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import agreement, models
+from benchmarks import models, programs
 
 _ROW = "{:<17}{:<12}{:>10}{:>9}{:>14}{:>16}{:>13}  {}"
 
@@ -54,7 +54,7 @@ def check(model: models.Model, gpu: str) -> bool:
     """Prints one row, and returns whether the model passes."""
     target = f"cuda:{gpu}"
     with tempfile.TemporaryDirectory() as folder:
-        command = [agreement.find_program("ferry"), "compile", str(model.path())]
+        command = [programs.find("ferry"), "compile", str(model.path())]
         command += ["--target", target, "-o", f"{folder}/m.ferry"]
         start = time.perf_counter()
         output_of(*command)

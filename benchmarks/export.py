@@ -87,8 +87,12 @@ def _image_network(name: str) -> torch.nn.Module:
     return _calibrate(_randomise(torchvision.models.get_model(name)))
 
 
-def make(name: str, path: str) -> None:
+def make_network(name: str) -> torch.nn.Module:
     torch.manual_seed(0)
+    return _randomise(_Encoder()) if name == "minilm" else _image_network(name)
+
+
+def make(name: str, path: str) -> None:
     if name == "minilm_trained":
         source = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
         shutil.copyfile(source, path)
@@ -96,9 +100,9 @@ def make(name: str, path: str) -> None:
         # Traced with padding, so that the graph keeps the mask.
         feeds = models.text_feeds([16, 9])
         axes = {tensor: {0: "batch", 1: "sequence"} for tensor in [*feeds, "output"]}
-        _export(_randomise(_Encoder()), feeds, path, dynamic_axes=axes)
+        _export(make_network(name), feeds, path, dynamic_axes=axes)
     else:
-        _export(_image_network(name), models.image_feeds(seed=0), path)
+        _export(make_network(name), models.image_feeds(seed=0), path)
 
 
 if __name__ == "__main__":

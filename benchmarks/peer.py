@@ -1,10 +1,15 @@
-"""ONNX Runtime, as the benchmarks set it up."""
+"""ONNX Runtime, as the benchmarks set it up, and what it means to agree with it."""
 
+import math
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 NAME = f"ONNX Runtime {onnxruntime.__version__}"
+TOLERANCE = 1e-3
 
 
 def session(path: Path, threads: int = 0) -> onnxruntime.InferenceSession:
@@ -13,3 +18,11 @@ def session(path: Path, threads: int = 0) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = threads
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def relative_difference(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    """The largest difference over the largest output; infinite for NaN, a wrong shape or type."""
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return math.inf
+    difference = float(np.abs(actual - expected).max() / np.abs(expected).max())
+    return math.inf if math.isnan(difference) else difference

@@ -5,7 +5,6 @@ TensorFerry is faster. Each result is first checked against ONNX Runtime's.
 """
 
 import argparse
-import json
 import os
 import shutil
 import subprocess
@@ -20,16 +19,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ferry
-from benchmarks import agreement, models, peer, timing
+from benchmarks import models, peer, programs, timing
 
 _MODELS = [m for m in models.TIMED if m.name in ("resnet18", "resnet50", "mobilenet_v2")]
 _ROW = "{:<17}{:>16}{:>12}{:>8}"
 
 
 def describe(selector: str) -> dict[str, Any]:
-    listing = subprocess.check_output([agreement.find_program("ferry"), "devices", "--json"])
-    devices: list[dict[str, Any]] = json.loads(listing)["devices"]
-    for device in devices:
+    for device in programs.devices():
         if device["id"].endswith("/" + selector):
             return device
     sys.exit(f"error: there is no device {selector}; see `ferry devices`")
@@ -68,7 +65,7 @@ def compare(model: models.Model, device: dict[str, Any], args: argparse.Namespac
     }
     expected = peer.session(model.path()).run(None, feeds)[0]
     for name, run in runners.items():
-        if agreement.relative_difference(run(), expected) > agreement.TOLERANCE:
+        if peer.relative_difference(run(), expected) > peer.TOLERANCE:
             sys.exit(f"error: {name} and {peer.NAME} disagree on {model.name}")
     ours, theirs = timing.median_ms_in_turns(list(runners.values()), args.turns, args.runs)
     print(

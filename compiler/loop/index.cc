@@ -128,7 +128,10 @@ Expr Divide(const Expr& index, const Size& divisor) {
     return whole + Divide(numerator.arg(0), numerator.arg(1).size().value() * divisor);
   }
   Range range;
-  if (AtLeast(numerator->range, 0)) range.low = 0;
+  if (AtLeast(numerator->range, 0)) {
+    const Size& low = *numerator->range.low;
+    range.low = low.constant() && divisor.constant() ? low / divisor : 0;
+  }
   if (const auto& high = numerator->range.high) {
     range.high = (*high + 1) % divisor == 0 ? (*high + 1) / divisor - 1 : *high / divisor;
   }

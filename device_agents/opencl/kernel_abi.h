@@ -7,8 +7,7 @@
 //   global uchar* base, uint offset   for each of Launch.buffers, which starts `offset` bytes after
 //                                     `base`; several may have one base
 //   global uchar* base, uint offset   of one uint, only if Launch.errors is not empty; a kernel
-//   that
-//                                     meets a bad index clamps it, and stores here which error
+//                                     that meets a bad index clamps it, and stores here which error
 //                                     applies, from 1
 //   int first_task                    the task of work-group 0, so that a launch can be cut up
 //   int                               for each of Launch.scalars

@@ -10,6 +10,7 @@
 #include "compiler/graph/text.h"
 #include "device_agents/runtime/devices.h"
 #include "tests/common/errors.h"
+#include "tests/compiler/codegen/code_checks.h"
 
 namespace ferry {
 namespace {
@@ -75,8 +76,12 @@ std::vector<Target> RunnableTargets(const std::string& kind) {
   return targets;
 }
 
-absl::StatusOr<Module> CompileText(std::string_view text, const Target& target) {
-  return Compile({Bytes::CopyOf(text)}, {.targets = {target}});
+absl::StatusOr<Module> CompileText(std::string_view text, const Target& target,
+                                   Precision precision) {
+  absl::StatusOr<Module> module =
+      Compile({Bytes::CopyOf(text)}, {.targets = {target}, .precision = precision});
+  if (module.ok()) ExpectValidCode(*module);
+  return module;
 }
 
 absl::StatusOr<std::vector<Tensor>> RunModule(const Module& module,

@@ -21,7 +21,9 @@ std::unique_ptr<Device> FindDevice(const std::string& kind);
 // Targets that such a device can run: its own first, and then others that get other schedules.
 std::vector<Target> RunnableTargets(const std::string& kind);
 
-absl::StatusOr<Module> CompileText(std::string_view text, const Target& target);
+// Also checks the code, by ExpectValidCode().
+absl::StatusOr<Module> CompileText(std::string_view text, const Target& target,
+                                   Precision precision = Precision::kFloat32);
 // On the first device of the kind that it is for.
 absl::StatusOr<std::vector<Tensor>> RunModule(const Module& module,
                                               const std::vector<Tensor>& inputs);

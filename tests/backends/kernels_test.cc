@@ -83,8 +83,7 @@ TEST_P(Backend, HalfPrecisionStaysCloseAndKeepsTheSignature) {
   const std::vector inputs = {RandomTensor(DType::kFloat32, {5, 67}, random)};
   const Tensor want = Interpret(graph, inputs)[0];
   for (const Target& target : targets()) {
-    const Module module = OrThrow(Compile({Bytes::CopyOf(ToString(graph))},
-                                          {.targets = {target}, .precision = Precision::kFloat16}));
+    const Module module = OrThrow(CompileText(ToString(graph), target, Precision::kFloat16));
     const Tensor got = OrThrow(RunModule(module, inputs))[0];
     EXPECT_EQ(TypeOf(got), TypeOf(want));
     EXPECT_THAT(ValuesOf(got), Pointwise(testing::DoubleNear(4e-3), ValuesOf(want)));

@@ -25,7 +25,7 @@ Tensor RunOne(const std::string& text, const Target& target, const std::vector<T
   return OrThrow(RunModule(OrThrow(CompileText("ferry 1 " + text, target)), inputs))[0];
 }
 
-TEST_P(GpuBackend, MapsATensorLargerThanABinding) {
+TEST_P(VulkanBackend, MapsATensorLargerThanABinding) {
   Tensor x(DType::kFloat32, {1, 160, 512, 512});
   const auto element = [](int64_t i) { return static_cast<float>(i % 1009 - 500); };
   for (int64_t i = 0; float& value : x.AsMutable<float>()) value = element(i++);
@@ -38,7 +38,7 @@ TEST_P(GpuBackend, MapsATensorLargerThanABinding) {
   EXPECT_EQ(wrong, 0);
 }
 
-TEST_P(GpuBackend, GathersFromATableLargerThanABinding) {
+TEST_P(VulkanBackend, GathersFromATableLargerThanABinding) {
   constexpr int64_t kRows = 300000;
   constexpr int64_t kColumns = 250;
   Tensor table(DType::kInt32, {kRows, kColumns});
@@ -74,7 +74,7 @@ TEST_P(GpuBackend, SumsMoreTermsThanAThreadMayLoopOver) {
   }
 }
 
-TEST_P(GpuBackend, RefusesLoopsThatADriverWouldCutShort) {
+TEST_P(VulkanBackend, RefusesLoopsThatADriverWouldCutShort) {
   const auto text = [](const std::string& size) {
     return "ferry 1 graph(%x: float32[" + size +
            "]) { %1 = softmax(%x) from(\"scores\") return y = %1 }";
@@ -87,7 +87,7 @@ TEST_P(GpuBackend, RefusesLoopsThatADriverWouldCutShort) {
               StatusCode::kInvalidArgument, {"scores", "65535 times", "--dim"});
 }
 
-TEST_P(GpuBackend, EveryClassOfKernelWorksThroughWindows) {
+TEST_P(VulkanBackend, EveryClassOfKernelWorksThroughWindows) {
   for (const char* text : {
            "graph(%x: float32[70,301]) { %1 = transpose(%x; order=[1,0]) return y = %1 }",
            "graph(%x: int8[301,300]) { %1 = pad(%x; pads=[2,1,0,3]) return y = %1 }",
@@ -101,14 +101,14 @@ TEST_P(GpuBackend, EveryClassOfKernelWorksThroughWindows) {
   }
 }
 
-TEST_P(GpuBackend, RefusesWhatNoWindowsServe) {
+TEST_P(VulkanBackend, RefusesWhatNoWindowsServe) {
   ExpectError(
       CompileText("ferry 1 graph(%x: float32[3,20000]) { %1 = softmax(%x; axis=0) return y = %1 }",
                   WithSmallBindings(Floor(GetParam()))),
       StatusCode::kUnimplemented, {"240000 bytes", "CPU"});
 }
 
-TEST_P(GpuBackend, RefusesFloat64ByNameWhereThereIsNone) {
+TEST_P(VulkanBackend, RefusesFloat64ByNameWhereThereIsNone) {
   ExpectError(
       CompileText("ferry 1 graph(%x: float64[3]) { %1 = abs(%x) from(\"a\") return y = %1 }",
                   Floor(GetParam())),

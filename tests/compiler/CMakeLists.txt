@@ -13,16 +13,18 @@ ferry_test(ir_test
 ferry_library(ferry_ptx_machine
   SOURCES codegen/ptx/machine.cc codegen/ptx/operations.cc codegen/ptx/program.cc
   PRIVATE absl::str_format absl::strings)
+ferry_hot_sources(codegen/ptx/machine.cc)
 
 find_program(PTXAS ptxas HINTS /usr/local/cuda/bin)
 if(NOT PTXAS)
   message(NOTICE "ptxas is not installed, so the tests will not assemble any PTX")
 endif()
-add_library(ferry_ptxas STATIC codegen/ptxas.cc)
-target_compile_options(ferry_ptxas PRIVATE -O0)
-target_precompile_headers(ferry_ptxas REUSE_FROM ferry_test_headers)
-target_link_libraries(ferry_ptxas PUBLIC ferry_common GTest::gmock)
-set_source_files_properties(codegen/ptxas.cc PROPERTIES
+find_package(SPIRV-Tools CONFIG REQUIRED)
+add_library(ferry_code_checks STATIC codegen/code_checks.cc)
+target_compile_options(ferry_code_checks PRIVATE -O0)
+target_precompile_headers(ferry_code_checks REUSE_FROM ferry_test_headers)
+target_link_libraries(ferry_code_checks PUBLIC ferry_common GTest::gmock PRIVATE SPIRV-Tools-static)
+set_source_files_properties(codegen/code_checks.cc PROPERTIES
                             COMPILE_DEFINITIONS FERRY_PTXAS="$<$<BOOL:${PTXAS}>:${PTXAS}>")
 
 ferry_test(compiler_test

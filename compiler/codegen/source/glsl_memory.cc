@@ -6,7 +6,6 @@
 #include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "compiler/codegen/source/glsl_arithmetic.h"
-#include "device_agents/vulkan/shader_abi.h"
 
 namespace ferry::source {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 using absl::StrFormat;
 
 constexpr int kWordBytes = 4;
-constexpr int kVectorWords = kBindingGrain / kWordBytes;
+constexpr int kVectorWords = kRunBytes / kWordBytes;
 
 // The type of `words` words that hold elements of `dtype`.
 std::string WordsType(DType dtype, int words) {

@@ -13,7 +13,11 @@ using loop::Opcode;
 using loop::Type;
 using Operands = std::vector<std::string>;
 
-constexpr char kPrelude[] = R"(#pragma OPENCL FP_CONTRACT OFF
+// Some drivers print warnings, as of an integer that is compared with itself, on standard error.
+constexpr char kPrelude[] = R"(#ifdef __clang__
+#pragma clang diagnostic ignored "-Weverything"
+#endif
+#pragma OPENCL FP_CONTRACT OFF
 
 float WidenHalf(ushort bits) { return vload_half(0, (private const half*)&bits); }
 

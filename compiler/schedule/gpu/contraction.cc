@@ -41,7 +41,7 @@ class Generator {
 
     sums_.resize(static_cast<size_t>(t_.thread_rows) * vectors_);
     for (Expr& sum : sums_) sum = b_.Declare("sum", loop::IntConstant(p_.sum.dtype(), 0), kLanes);
-    t_.staged ? MultiplyStaged() : MultiplyDirect();
+    t_.stages > 0 ? MultiplyStaged() : MultiplyDirect();
     if (t_.slices > 1) JoinSlices();
     b_.If(Equal(slice_, 0), [&] { Finish(); });
     return {absl::StrFormat("%s_%dx%d", fused_.Name(), t_.rows(), p_.panel_width), fused_.buffers(),
@@ -136,48 +136,100 @@ class Generator {
     return share;
   }
 
-  void MultiplyStaged() {
-    const DType dtype = p_.sum.dtype();
-    const Size& extent = depth_.back();
-    // Both are indexed by depth first.
-    const loop::Buffer lefts = b_.AllocateShared("lefts", dtype, int64_t{kStagedDepth} * t_.rows());
-    const loop::Buffer rights =
-        b_.AllocateShared("rights", dtype, int64_t{kStagedDepth} * p_.panel_width);
-    const auto left_share = ShareOf({t_.rows(), kStagedDepth / kLanes});
-    std::vector<Expr> rows;
-    rows.reserve(left_share.size());
-    for (const auto& [place, exists] : left_share) rows.push_back(LetLeftRow(place[0]));
+  // A thread's share of one stage of the operands, on its way to shared memory.
+  struct Fetched {
+    std::vector<Expr> lefts, rights;
+  };
+  Shape LeftVectors() const { return {t_.rows(), kStagedDepth / kLanes}; }
+  Shape RightVectors() const { return {kStagedDepth, p_.panel_width / kLanes}; }
 
+  // `place` is along each loop over depth, the last of which counts stages.
+  Fetched Fetch(const std::vector<Expr>& rows, const Index& place) {
+    const Expr first = place.back() * kStagedDepth;
+    const auto at = [&](const Expr& k) {
+      Index depth = place;
+      depth.back() = k;
+      return depth;
+    };
+    Fetched fetched;
+    for (size_t i = 0; const auto& [vector, exists] : ShareOf(LeftVectors())) {
+      const Expr k = first + vector[1] * kLanes;
+      const Expr left = AtDepth(rows[i++], at(k + Lane(kLanes)));
+      fetched.lefts.push_back(b_.Let("left", IfThenElse(k < depth_.back(), left, 0)));
+    }
+    for (const auto& [vector, exists] : ShareOf(RightVectors())) {
+      const Expr k = first + vector[0];
+      fetched.rights.push_back(
+          b_.Let("right", Right(at(k), vector[1] * kLanes, k < depth_.back())));
+    }
+    return fetched;
+  }
+
+  // Both shared arrays are indexed by depth first, and `copy` says which stage of them to use.
+  void Share(const Fetched& fetched, const Expr& copy) {
+    const Expr first = copy * kStagedDepth;
+    for (size_t i = 0; const auto& [vector, exists] : ShareOf(LeftVectors())) {
+      const Expr& left = fetched.lefts[i++];
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const Expr k = first + vector[1] * kLanes + lane;
+        b_.Store(lefts_, k * t_.rows() + vector[0], LaneOf(left, lane), exists);
+      }
+    }
+    for (size_t i = 0; const auto& [vector, exists] : ShareOf(RightVectors())) {
+      b_.Store(rights_, (first + vector[0]) * p_.panel_width + vector[1] * kLanes + Lane(kLanes),
+               fetched.rights[i++], exists);
+    }
+  }
+
+  void MultiplyShared(const Expr& copy) {
+    b_.For("k", kStagedDepth, [&](const Expr& step) {
+      const Expr k = copy * kStagedDepth + step;
+      std::vector<Expr> left;
+      for (int r = 0; r < t_.thread_rows; r += kLanes) {
+        left.push_back(b_.Let("left", Load(lefts_, k * t_.rows() + own_row_ + r + Lane(kLanes))));
+      }
+      Step([&](int r) { return LaneOf(left[r / kLanes], r % kLanes); },
+           [&](int v) { return Load(rights_, k * p_.panel_width + Column(v) + Lane(kLanes)); });
+    });
+  }
+
+  void MultiplyStaged() {
+    const int64_t held = int64_t{t_.stages} * kStagedDepth;
+    lefts_ = b_.AllocateShared("lefts", p_.sum.dtype(), held * t_.rows());
+    rights_ = b_.AllocateShared("rights", p_.sum.dtype(), held * p_.panel_width);
+    std::vector<Expr> rows;
+    for (const auto& [vector, exists] : ShareOf(LeftVectors())) {
+      rows.push_back(LetLeftRow(vector[0]));
+    }
+    Shape stages = depth_;
+    stages.back() = CeilDiv(stages.back(), kStagedDepth);
+    if (t_.stages == 2) return MultiplyWhileFetching(rows, stages);
     ForOuterDepth({}, [&](const DepthAt& at) {
-      b_.For("stage", CeilDiv(extent, kStagedDepth), [&](const Expr& stage) {
-        for (size_t i = 0; const auto& [place, exists] : left_share) {
-          const Expr k = stage * kStagedDepth + place[1] * kLanes;
-          const Expr left =
-              b_.Let("left", IfThenElse(k < extent, AtDepth(rows[i++], at(k + Lane(kLanes))), 0));
-          for (int lane = 0; lane < kLanes; ++lane) {
-            b_.Store(lefts, (place[1] * kLanes + lane) * t_.rows() + place[0], LaneOf(left, lane),
-                     exists);
-          }
-        }
-        for (const auto& [place, exists] : ShareOf({kStagedDepth, p_.panel_width / kLanes})) {
-          const Expr k = stage * kStagedDepth + place[0];
-          b_.Store(rights, place[0] * p_.panel_width + place[1] * kLanes + Lane(kLanes),
-                   Right(at(k), place[1] * kLanes, k < extent), exists);
-        }
+      b_.For("stage", stages.back(), [&](const Expr& stage) {
+        Share(Fetch(rows, at(stage)), 0);
         b_.Barrier();
-        b_.For("k", kStagedDepth, [&](const Expr& k) { StepStaged(lefts, rights, k); });
+        MultiplyShared(0);
         b_.Barrier();
       });
     });
   }
 
-  void StepStaged(const loop::Buffer& lefts, const loop::Buffer& rights, const Expr& k) {
-    std::vector<Expr> left;
-    for (int r = 0; r < t_.thread_rows; r += kLanes) {
-      left.push_back(b_.Let("left", Load(lefts, k * t_.rows() + own_row_ + r + Lane(kLanes))));
-    }
-    Step([&](int r) { return LaneOf(left[r / kLanes], r % kLanes); },
-         [&](int v) { return Load(rights, k * p_.panel_width + Column(v) + Lane(kLanes)); });
+  // Double buffering: a stage's loads are under way during the arithmetic of the one before, and a
+  // stage needs only one barrier. The last is fetched twice, which saves a branch.
+  void MultiplyWhileFetching(const std::vector<Expr>& rows, const Shape& stages) {
+    const Size count = Product(stages);
+    b_.If(Expr(count) > 0, [&] {
+      Share(Fetch(rows, Index(stages.size(), 0)), 0);
+      b_.For("stage", count, [&](const Expr& stage) {
+        b_.Barrier();
+        Index next = Unflatten(b_.Let("next", Min(stage + 1, Expr(count - 1))), stages);
+        for (Expr& each : next) each = b_.Let("place", each);
+        const Fetched fetched = Fetch(rows, next);
+        const Expr copy = b_.Let("copy", stage % 2);
+        MultiplyShared(copy);
+        Share(fetched, 1 - copy);
+      });
+    });
   }
 
   // Leaves the whole sums with the threads of slice 0.
@@ -232,6 +284,7 @@ class Generator {
   Expr batch_, panel_, first_row_;
   Expr slice_, own_row_, own_column_;
   std::vector<Expr> sums_;
+  loop::Buffer lefts_, rights_;
 };
 
 }  // namespace

@@ -23,12 +23,15 @@ constexpr int64_t kTypical = 256;
 int64_t Known(const Size& size) { return std::max<int64_t>(size.constant().value_or(kTypical), 1); }
 int64_t Pieces(int64_t extent, int64_t step) { return CeilDiv(extent, step).offset(); }
 
-bool CanStage(const MatrixProduct& p, const Tiling& t, const GpuTarget& gpu) {
+int StagesHeld(const MatrixProduct& p, const Tiling& t, const GpuTarget& gpu) {
   const Shape depth = p.depth.Extents();
-  return gpu.fast_shared_memory && t.slices == 1 && t.thread_rows % kLanes == 0 &&
-         t.group_rows > 1 && !depth.empty() && depth.back() % kLanes == 0 &&
-         Known(depth.back()) >= kStagedDepth &&
-         (t.rows() + p.panel_width) * kStagedDepth * ByteWidth(p.sum.dtype()) <= gpu.shared_bytes;
+  const bool suits = gpu.fast_shared_memory && t.slices == 1 && t.thread_rows % kLanes == 0 &&
+                     t.group_rows > 1 && !depth.empty() && depth.back() % kLanes == 0 &&
+                     Known(depth.back()) >= kStagedDepth;
+  if (!suits) return 0;
+  const int stage_bytes = (t.rows() + p.panel_width) * kStagedDepth * ByteWidth(p.sum.dtype());
+  const bool overlaps = gpu.double_buffers && Known(Product(depth)) > kStagedDepth;
+  return std::min(gpu.shared_bytes / stage_bytes, overlaps ? 2 : 1);
 }
 
 }  // namespace
@@ -85,7 +88,7 @@ Tiling ChooseTiling(const MatrixProduct& p, const GpuTarget& gpu) {
   const int wanted = std::max(std::min(2 * p.panel_width, kMaxPanelWidth) / t.thread_rows,
                               kMaxDirectThreads / t.group_columns);
   t.group_rows = static_cast<int>(EvenStep(CeilDiv(rows, t.thread_rows), std::min(room, wanted)));
-  t.staged = CanStage(p, t, gpu);
+  t.stages = StagesHeld(p, t, gpu);
   return t;
 }
 

@@ -17,8 +17,8 @@ struct Tiling {
   int group_rows, group_columns;
   // The parts that the depth is split into, each with threads of its own.
   int slices = 1;
-  // The operands pass through shared memory.
-  bool staged = false;
+  // How many stages of the operands shared memory holds at once. With none it is not used.
+  int stages = 0;
 
   int rows() const { return thread_rows * group_rows; }
   int threads() const { return group_rows * group_columns * slices; }

@@ -7,7 +7,7 @@
 #include "tests/backends/differential.h"
 #include "tests/common/errors.h"
 #include "tests/common/temporary_folder.h"
-#include "tests/compiler/codegen/ptxas.h"
+#include "tests/compiler/codegen/code_checks.h"
 #include "tests/compiler/testing.h"
 
 namespace ferry {
@@ -81,6 +81,13 @@ TEST(OpenCl, MovesWholeVectorsAndEnablesDoublesOnlyForThoseWhoUseThem) {
                     Not(HasSubstr("fp64")), Not(HasSubstr("double"))));
 }
 
+TEST(OpenCl, RefusesFloat64ByNameWhereThereMayBeNone) {
+  ExpectError(
+      CompileText("ferry 1 graph(%x: float64[3]) { %1 = abs(%x) from(\"a\") return y = %1 }",
+                  Named("opencl")),
+      StatusCode::kUnimplemented, {"node \"a\"", "no float64"});
+}
+
 TEST(Ptx, PutsTheNewestTargetFirst) {
   const Module module =
       OrThrow(Compile({Bytes::CopyOf("ferry 1 graph(%x: int8[3]) { %1 = abs(%x) return y = %1 }")},
@@ -110,6 +117,13 @@ TEST(Ptx, ContractionsMoveWholeVectors) {
                           Not(HasSubstr("ld.shared.f32")), Not(HasSubstr(".local"))));
 }
 
+TEST(Ptx, ContractionsFetchTheNextStageBeforeTheyMultiply) {
+  const std::string code = CodeOf(kDense, "cuda:sm_87");
+  const size_t barrier = code.find("bar.sync");
+  EXPECT_EQ(code.rfind("bar.sync"), barrier);
+  EXPECT_LT(code.find("ld.global.nc.v4.f32", barrier), code.find("fma.rn.f32", barrier));
+}
+
 TEST(Ptx, AWarpReducesARowWithNoSharedMemory) {
   EXPECT_THAT(
       CodeOf("ferry 1 graph(%x: float16[9000,256]) { %1 = softmax(%x) return y = %1 }", "cuda"),
@@ -117,13 +131,14 @@ TEST(Ptx, AWarpReducesARowWithNoSharedMemory) {
             Not(HasSubstr("bar.sync"))));
 }
 
+// CompileText() assembles.
 TEST(Ptx, AssemblesAtEveryLevel) {
   if (!HasPtxas()) GTEST_SKIP() << "ptxas is not installed, so no test assembles any PTX";
   for (const int level : {53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90}) {
     SCOPED_TRACE(level);
     const Target target = Named("cuda:sm_" + std::to_string(level));
-    ExpectAssembles(OrThrow(CompileText(kMixed, target)));
-    if (level == 53 || level >= 87) ExpectAssembles(OrThrow(CompileText(kDense, target)));
+    OrThrow(CompileText(kMixed, target));
+    if (level == 53 || level >= 87) OrThrow(CompileText(kDense, target));
   }
 }
 

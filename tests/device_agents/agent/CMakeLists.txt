@@ -4,8 +4,8 @@ set_target_properties(ferry_bench_for_ever PROPERTIES
 target_link_libraries(ferry_bench_for_ever PRIVATE ferry_rpc ferry_test_modules)
 
 ferry_test(agent_test
-  SOURCES calls_test.cc faults_test.cc process.cc program_test.cc
-  LIBRARIES ferry_rpc ferry_test_modules)
+  SOURCES calls_test.cc faults_test.cc gpu_test.cc process.cc program_test.cc
+  LIBRARIES ferry_fake_cuda ferry_gpu_test_modules ferry_rpc ferry_runtime ferry_test_modules)
 target_compile_definitions(agent_test PRIVATE
   FERRY_AGENT="$<TARGET_FILE:ferry-agent>"
   FERRY_BENCH_FOR_EVER="$<TARGET_FILE:ferry_bench_for_ever>")

@@ -153,12 +153,10 @@ void RunKernel(Context& context, const Kernel& kernel) {
   const Entry& entry = context.Get<Entry>(kernel.entry);
   std::vector<const void*> parameters;
   for (const uint64_t& value : kernel.parameters) parameters.push_back(&value);
-  const auto holds = [&](uint64_t address, size_t bytes) {
-    return context.Holds(/*pinned=*/false, std::bit_cast<void*>(address), bytes);
-  };
+  const std::vector<std::span<std::byte>> memory = context.DeviceMemory();
   try {
     TheMachine().driver.run_kernel({context.Get<Module>(entry.module).ptx, entry.name,
-                                    kernel.blocks, kernel.threads, parameters, holds});
+                                    kernel.blocks, kernel.threads, parameters, memory});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "the kernel %s faulted: %s\n", entry.name.c_str(), error.what());
     context.spoiled = true;

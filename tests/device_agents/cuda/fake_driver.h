@@ -31,8 +31,8 @@ struct KernelLaunch {
   uint32_t threads = 0;
   // The value of each of the entry's parameters, of the size that it declares.
   std::span<const void* const> parameters;
-  // Whether these bytes lie within one allocation of device memory.
-  std::function<bool(uint64_t address, size_t bytes)> is_device_memory;
+  // Every allocation of device memory. Its addresses are the host's.
+  std::span<const std::span<std::byte>> memory;
 };
 
 // Runs the kernels of test_kernels.ptx.

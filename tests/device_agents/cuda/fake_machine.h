@@ -108,6 +108,16 @@ class Context {
     return offset <= memory->bytes && bytes <= memory->bytes - offset;
   }
 
+  std::vector<std::span<std::byte>> DeviceMemory() const {
+    std::vector<std::span<std::byte>> all;
+    for (const auto& [handle, object] : objects_) {
+      const auto* memory = dynamic_cast<const Memory*>(object.get());
+      if (memory == nullptr || memory->pinned) continue;
+      all.emplace_back(static_cast<std::byte*>(memory->data.get()), memory->bytes);
+    }
+    return all;
+  }
+
   // The release of its last share.
   void Reset() {
     // A module's entries need no destroying.

@@ -10,7 +10,10 @@ namespace ferry::fake_cuda {
 void RunTestKernel(const KernelLaunch& launch) {
   const auto at = [&](size_t buffer, int64_t index) -> int32_t& {
     const uint64_t address = *static_cast<const uint64_t*>(launch.parameters[buffer]) + (4 * index);
-    if (!launch.is_device_memory(address, 4)) throw std::out_of_range("an illegal address");
+    const auto holds = [&](std::span<std::byte> region) {
+      return address - std::bit_cast<uintptr_t>(region.data()) <= region.size() - 4;
+    };
+    if (std::ranges::none_of(launch.memory, holds)) throw std::out_of_range("an illegal address");
     return *std::bit_cast<int32_t*>(address);
   };
   const auto number = [&](size_t index) {

@@ -1,9 +1,12 @@
-#include "tests/compiler/codegen/ptxas.h"
+#include "tests/compiler/codegen/code_checks.h"
 
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
+#include <spirv-tools/libspirv.hpp>
 
 #include "absl/strings/match.h"
 #include "common/file.h"
@@ -11,8 +14,7 @@
 #include "tests/common/temporary_folder.h"
 
 namespace ferry {
-
-bool HasPtxas() { return !std::string_view(FERRY_PTXAS).empty(); }
+namespace {
 
 void ExpectAssembles(const Module& module) {
   using testing::HasSubstr;
@@ -34,6 +36,31 @@ void ExpectAssembles(const Module& module) {
     }
     EXPECT_THAT(log, HasSubstr(expected));
   }
+}
+
+// With the library behind spirv-val.
+void ExpectValidShaders(const Module& module) {
+  const proto::Variant& variant = module.manifest.variants(0);
+  spvtools::SpirvTools tools(SPV_ENV_VULKAN_1_1);
+  std::string log;
+  tools.SetMessageConsumer([&](auto, auto, auto, const char* message) { log += message; });
+  for (const proto::Kernel& kernel : variant.kernels()) {
+    std::vector<uint32_t> words(kernel.code_bytes() / 4);
+    std::memcpy(words.data(), module.blobs[variant.code_blob()].data() + kernel.code_offset(),
+                kernel.code_bytes());
+    EXPECT_TRUE(tools.Validate(words)) << kernel.name() << ": " << log;
+  }
+}
+
+}  // namespace
+
+bool HasPtxas() { return access(FERRY_PTXAS, X_OK) == 0; }
+
+void ExpectValidCode(const Module& module) {
+  const proto::Variant& variant = module.manifest.variants(0);
+  if (variant.kernels().empty()) return;
+  if (variant.requirements().kind() == "vulkan") ExpectValidShaders(module);
+  if (variant.requirements().kind() == "cuda" && HasPtxas()) ExpectAssembles(module);
 }
 
 }  // namespace ferry
