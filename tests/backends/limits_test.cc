@@ -16,6 +16,7 @@ using absl::StatusCode;
 // What any device of the kind has.
 Target Floor(const std::string& kind) { return OrThrow(ParseTarget(kind)); }
 
+// A case must leave room in these for the tile of one workgroup, as any real binding does.
 Target WithSmallBindings(Target target) {
   target.gpu->binding_bytes = 32 << 10;
   return target;
@@ -93,8 +94,8 @@ TEST_P(VulkanBackend, EveryClassOfKernelWorksThroughWindows) {
            "graph(%x: int8[301,300]) { %1 = pad(%x; pads=[2,1,0,3]) return y = %1 }",
            "graph(%x: float32[900,31]) { %1 = softmax(%x) return y = %1 }",
            "graph(%a: float32[3,40], %b: float32[40,640]) { %1 = matmul(%a, %b) return y = %1 }",
-           R"(graph(%x: float32[1,8,150,20], %w: float32[8,1,3,3], %v: float32[12,8,3,3]) {
-                %1 = conv(%x, %w; groups=8, padding=[1,1,1,1]) %2 = conv(%1, %v) return y = %2 })",
+           R"(graph(%x: float32[1,4,300,20], %w: float32[4,1,3,3], %v: float32[4,4,3,3]) {
+                %1 = conv(%x, %w; groups=4, padding=[1,1,1,1]) %2 = conv(%1, %v) return y = %2 })",
        }) {
     for (const Target& target : targets())
       ExpectMatchesInterpreter(Parse(text), WithSmallBindings(target));

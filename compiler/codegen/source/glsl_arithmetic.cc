@@ -207,6 +207,10 @@ std::string GlslArithmetic::Cast(const std::string& value, Type from_type, Type 
   if (IsInteger(to)) {
     return IsFloat(from) ? FloatToInteger(value, from, to) : IntegerToInteger(value, from, to);
   }
+  // SwiftShader's own conversion rounds twice from 2^31 up.
+  if (from == kUInt32 && to == kFloat32) {
+    return Call("FloatOf64", {IntegerToInteger(value, from, kUInt64)});
+  }
   if (!IsPair(from)) return Convert(value, from, to);
   const std::string sign = IsSigned(from) ? "Signed" : "";
   return Call(sign + (to == kFloat32 ? "FloatOf64" : "DoubleOf64"), {value});

@@ -25,17 +25,20 @@ class Fitter {
 
   std::vector<Dispatch> Fit() && {
     const int64_t tasks = ExtentOf(kernel_.task).offset();
-    for (const Window& whole : large_) {
-      // Testing a task from the middle keeps padding from hiding how far the loads range.
-      if (Touched(whole, tasks / 2, 1).bytes > limit_) swept_.push_back(whole);
-    }
-    std::erase_if(large_, [&](const Window& w) {
-      return std::ranges::count(swept_, w.buffer, &Window::buffer) != 0;
-    });
-
     std::vector<Dispatch> dispatches;
-    for (int64_t first = 0; first < tasks; first += dispatches.back().tasks.offset()) {
-      Sweep(LongestFrom(first, tasks - first), 0, dispatches);
+    for (int64_t first = 0; first < tasks;) {
+      const auto too_wide = std::ranges::find_if(
+          large_, [&](const Window& whole) { return Touched(whole, first, 1).bytes > limit_; });
+      if (too_wide == large_.end()) {
+        Sweep(LongestFrom(first, tasks - first), 0, dispatches);
+        first += dispatches.back().tasks.offset();
+      } else {
+        // No window can follow even this one task, so the whole kernel must sweep the buffer.
+        swept_.push_back(*too_wide);
+        large_.erase(too_wide);
+        dispatches.clear();
+        first = 0;
+      }
     }
     for (const Window& whole : swept_) StoreOnlyFrom(whole);
     Rebase();
@@ -78,12 +81,10 @@ class Fitter {
     return {whole.buffer, begin, std::clamp(end, begin + 1, whole.bytes) - begin};
   }
 
+  // The first task alone must fit.
   Dispatch LongestFrom(int64_t first, int64_t count) const {
     for (const Window& whole : large_) {
-      while (Touched(whole, first, count).bytes > limit_) {
-        if (count == 1) Refuse(whole);
-        count = (count + 1) / 2;
-      }
+      while (Touched(whole, first, count).bytes > limit_) count = (count + 1) / 2;
     }
     Dispatch dispatch{count, {{"first_task", first}}};
     for (const Window& whole : large_) AddWindow(dispatch, Touched(whole, first, count));
