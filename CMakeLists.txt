@@ -2,13 +2,17 @@ cmake_minimum_required(VERSION 3.25)
 project(TensorFerry VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FERRY_BUILD_TESTS "Build the C++ tests" ON)
+set(FERRY_PART "" CACHE STRING "Build only the 'agent' or the 'runtime', for a device")
 
 include(cmake/toolchain.cmake)
-include(cmake/targets.cmake)
-
 find_package(Threads REQUIRED)
-find_package(absl CONFIG REQUIRED)
-find_package(Protobuf REQUIRED)
+if(FERRY_PART)
+  include(cmake/device/${FERRY_PART}.cmake)
+  return()
+endif()
+
+include(cmake/host_libraries.cmake)
+include(cmake/targets.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common)

@@ -1,7 +1,10 @@
 # The everyday commands. Each installs what is missing, then builds in build/.
 #
-#   make demo     ship a trained model to an agent on loopback, and show what comes back
+#   make demo     run a trained model on the CPU, on Vulkan and on an emulated ARM board
 #   make test     run the C++ tests, then the Python tests
+#   make test-boards   run every test of emulated boards, of which `make test` runs a quick part
+#   make agent ARCH=aarch64|armv7|x86-64              the one-file agent, in dist/ARCH/
+#   make runtime ARCH=aarch64|armv7|riscv64|x86-64    the embedded runtime; GPUS=1 adds the GPUs
 #   make bench    time TensorFerry beside ONNX Runtime (options in ARGS); installs PyTorch
 #   make lint     check the format, lints and types of all the code
 #   make format   format all the code
@@ -17,32 +20,48 @@ BUILD_PACKAGES := \
   libprotobuf-dev libssl-dev libzip-dev libzstd-dev llvm-19-dev nlohmann-json3-dev \
   glslang-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev \
   glslang-tools libvulkan-dev libvulkan-volk-dev mesa-vulkan-drivers vulkan-validationlayers \
-  spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
+  spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
+  dpkg-dev libdlpack-dev qemu-user
+TEST_PACKAGES := openssh-client openssh-server
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 VENV := $(CURDIR)/.venv
 # Puts the programs and the Python package of build/ ahead of any installed ones.
 IN_BUILD := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python"
-CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h'))
+CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h'))
 
-.PHONY: all demo test bench lint format clean configure build-packages lint-packages
+.PHONY: all demo test test-boards boards bench lint format clean configure build-packages \
+  lint-packages
 
 all: configure
 	cmake --build build -j $(JOBS)
 
 demo: configure
 	cmake --build build -j $(JOBS) --target ferry ferry-agent ferry_python
+	$(MAKE) agent ARCH=aarch64
 	@$(IN_BUILD) "$(VENV)/bin/python" examples/digits/demo.py
 
-test: all
+test: all boards
 	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
 	$(IN_BUILD) "$(VENV)/bin/python" -m pytest tests
+
+test-boards: all boards
+	$(MAKE) agent ARCH=x86-64
+	for arch in aarch64 armv7 x86-64; do $(MAKE) runtime ARCH=$$arch || exit; done
+	FERRY_TEST_EVERYTHING=1 $(IN_BUILD) "$(VENV)/bin/python" -m pytest tests/boards
+
+# What the quick tests of boards run.
+boards: build-packages
+	@sh cmake/install_packages.sh $(TEST_PACKAGES)
+	$(MAKE) agent ARCH=aarch64
+	$(MAKE) agent ARCH=armv7
+	$(MAKE) runtime ARCH=riscv64
 
 bench: all .venv/benchmarks.installed
 	$(IN_BUILD) "$(VENV)/bin/python" -m benchmarks.cpu $(ARGS)
 
-# clang-tidy reads generated headers, so it needs a build.
-lint: all lint-packages
+# clang-tidy reads generated headers, so it needs the builds.
+lint: all boards lint-packages
 	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
@@ -75,3 +94,5 @@ lint-packages: build-packages
 .venv/benchmarks.installed: benchmarks/requirements.txt .venv/development.installed
 	.venv/bin/python -m pip install --disable-pip-version-check -r $< -r requirements-dev.txt
 	@touch $@
+
+include cmake/device/device.mk

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the C++ files of build/compile_commands.json, or on those named.
+"""Runs clang-tidy on the C and C++ files that have been built, or on those named.
 
 A pass is remembered, by a hash of all that decides it: the preprocessed source with its comments,
 the flags, the checks and clang-tidy's version. So only what a change can affect is read again.
@@ -54,7 +54,8 @@ def passes(entry: Entry) -> bool:
     record = PASSES / fingerprint(entry["file"], command)
     if record.exists():
         return True
-    tidy = [TIDY, "--quiet", entry["file"], "--", *command[1:]]
+    target = "--target=" + output_of([command[0], "-dumpmachine"]).decode().strip()
+    tidy = [TIDY, "--quiet", entry["file"], "--", target, *command[1:]]
     result = subprocess.run(tidy, cwd=BUILD, capture_output=True, text=True)
     name = Path(entry["file"]).relative_to(ROOT)
     if result.returncode != 0:
@@ -73,12 +74,15 @@ def main() -> int:
 
     def wanted(file: Path) -> bool:
         named = any(file.is_relative_to(path.resolve()) for path in arguments.paths)
-        return named and not file.is_relative_to(BUILD)
+        return named and not file.is_relative_to(BUILD) and not file.is_relative_to(ROOT / ".venv")
 
-    database: list[Entry] = json.loads((BUILD / "compile_commands.json").read_text())
-    entries = [entry for entry in database if wanted(Path(entry["file"]))]
-    # nanobind compiles its own sources, from the Python environment.
-    entries = [entry for entry in entries if entry["file"].endswith(".cc")]
+    # Each file once: as the host builds it, or else as a device does.
+    by_file: dict[str, Entry] = {}
+    for folder in [BUILD, *sorted(BUILD.glob("device/*"))]:
+        database = folder / "compile_commands.json"
+        for entry in json.loads(database.read_text()) if database.exists() else []:
+            by_file.setdefault(entry["file"], entry)
+    entries = [entry for file, entry in by_file.items() if wanted(Path(file))]
     PASSES.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         passed = sum(pool.map(passes, entries))

@@ -20,9 +20,10 @@ def find(name: str) -> str:
 
 
 @contextlib.contextmanager
-def loopback_agent(cache: Path) -> Iterator[str]:
+def loopback_agent(cache: Path, program: list[str] | None = None) -> Iterator[str]:
     """Runs an agent, and yields its address."""
-    command = [find("ferry-agent"), "--listen", "127.0.0.1:0", "--cache-dir", str(cache)]
+    program = program or [find("ferry-agent")]
+    command = [*program, "--listen", "127.0.0.1:0", "--cache-dir", str(cache)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as agent:
         try:
             assert agent.stdout is not None

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "client/ssh/ssh_tunnel.h"
 #include "common/environment.h"
 #include "common/status.h"
 #include "device_agents/runtime/devices.h"
@@ -47,7 +48,9 @@ std::string DefaultServer() { return Environment("FERRY_SERVER"); }
 
 absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address) {
   if (address.empty()) return std::make_unique<ThisProcess>();
-  return Connect({.address = address});
+  if (!address.starts_with(kSshScheme)) return Connect({.address = address});
+  FERRY_ASSIGN_OR_RETURN(const auto tunnel, Catch([&] { return MakeSshTunnel(address); }));
+  return Connect({.address = address, .tunnel = tunnel});
 }
 
 absl::StatusOr<std::vector<proto::DeviceInfo>> SelectAll(

@@ -14,7 +14,8 @@ namespace ferry {
 // FERRY_SERVER, or nothing.
 std::string DefaultServer();
 
-// The devices at `address`. An empty one gives this machine's, which run in this process.
+// The devices at `address`: HOST:PORT or ssh://BOARD. An empty one gives this machine's, which run
+// in this process.
 absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address);
 
 // Every device that one of the selectors matches, once. Each selector must match some device.

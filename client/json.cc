@@ -26,13 +26,40 @@ Json SizeJson(const Size& size) {
   return size.constant() ? Json(*size.constant()) : Json(size.symbol().value_or(ToString(size)));
 }
 
+Json CpuJson(const proto::CpuDescription& cpu) {
+  const auto known = [](const auto& value) {
+    return value == std::decay_t<decltype(value)>() ? Json() : Json(value);
+  };
+  const auto cluster_json = [&](const proto::CpuCluster& cluster) -> Json {
+    return {{"core", known(cluster.core())},
+            {"ids", Array(cluster.ids())},
+            {"max_mhz", known(cluster.max_mhz())},
+            {"little", cluster.little()}};
+  };
+  return {{"architecture", cpu.architecture()},
+          {"core", known(cpu.core())},
+          {"features", Array(cpu.features())},
+          {"l1_bytes", known(cpu.l1_bytes())},
+          {"l2_bytes", known(cpu.l2_bytes())},
+          {"l3_bytes", known(cpu.l3_bytes())},
+          {"cores", cpu.cores()},
+          {"core_ids", Array(cpu.core_ids())},
+          {"clusters", Array(cpu.clusters(), cluster_json)},
+          {"emulator", known(cpu.emulator())}};
+}
+
 Json DeviceJson(const proto::DeviceInfo& device) {
   const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
   const Json driver = device.has_gpu() ? Json(device.gpu().driver()) : Json();
-  return {{"id", device.id()},     {"kind", device.kind()},
-          {"name", device.name()}, {"target", device.target()},
-          {"labels", labels},      {"busy", device.busy()},
-          {"driver", driver},      {"software", device.gpu().software()}};
+  return {{"id", device.id()},
+          {"kind", device.kind()},
+          {"name", device.name()},
+          {"target", device.target()},
+          {"labels", labels},
+          {"busy", device.busy()},
+          {"driver", driver},
+          {"software", device.gpu().software()},
+          {"cpu", device.has_cpu() ? CpuJson(device.cpu()) : Json()}};
 }
 
 Json ReportJson(const BenchReport& report) {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "client/about.h"
+#include "common/about.h"
 #include "common/file.h"
 #include "common/module_file.h"
 #include "common/status.h"
@@ -10,12 +10,6 @@
 
 namespace ferry {
 namespace {
-
-std::vector<Port> PortsOf(const std::vector<TensorSpec>& specs) {
-  std::vector<Port> ports;
-  for (const auto& [name, dtype, shape] : specs) ports.push_back({name, dtype, shape});
-  return ports;
-}
 
 absl::StatusOr<Model> Read(ModelSource source) {
   if (LooksLikeModule(source.contents)) {
@@ -44,8 +38,7 @@ absl::StatusOr<Model> ParseModel(std::string_view contents) {
 
 absl::StatusOr<Model> ModelOf(Module module) {
   FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::Parse(module.manifest));
-  return Model{std::move(module),
-               {.inputs = PortsOf(signature.inputs()), .outputs = PortsOf(signature.outputs())}};
+  return Model{std::move(module), {.inputs = signature.inputs(), .outputs = signature.outputs()}};
 }
 
 absl::StatusOr<Precision> ParsePrecision(const std::string& name) {

@@ -14,8 +14,6 @@
 
 namespace ferry {
 
-using Port = ModelInterface::Port;
-
 // Copies share the model's bytes.
 struct Model {
   std::variant<ModelSource, Module> contents;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "client/build_id.h"
-#include "client/feeds.h"
+#include "common/arrays/feeds.h"
 #include "common/cache_root.h"
 #include "common/file.h"
 #include "common/hash.h"

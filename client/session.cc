@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/status.h"
+#include "device_agents/runtime/bench.h"
 
 namespace ferry {
 namespace {
@@ -16,22 +17,6 @@ namespace {
 // Whole calls are timed after the samples: this many, or as many as start within the time.
 constexpr size_t kEndToEndRuns = 21;
 constexpr std::chrono::milliseconds kEndToEndTime(1000);
-
-void CheckDims(const std::vector<Port>& inputs, const SymbolValues& dims) {
-  const std::set<std::string> symbols = SymbolsOf(inputs);
-  for (const auto& [name, size] : dims) {
-    if (!symbols.contains(name)) {
-      Fail("the model has no dimension \"%s\"; its inputs are: %s", name, Describe(inputs));
-    }
-    if (size < 0) Fail("dimension \"%s\" cannot have the negative size %d", name, size);
-  }
-}
-
-void Substitute(std::vector<Port>& ports, const SymbolValues& dims) {
-  for (Port& port : ports) {
-    for (Size& size : port.shape) size = size.Substitute(dims);
-  }
-}
 
 // The result of `compile`, or nothing if it fails in a way whose stated cure is to fix the symbols.
 template <typename Compile>
@@ -136,6 +121,7 @@ absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& opti
     };
     for (const auto& [name, tensor] : feeds) report.shapes[name] = tensor.dims();
     report.warnings = Warnings(made_up, report, options);
+    if (const auto warning = TimingWarning(device())) report.warnings.push_back(*warning);
     return report;
   });
 }
@@ -169,8 +155,8 @@ void Session::Adopt(Model model) {
     AdoptSource(std::get<ModelSource>(model.contents));
   }
   if (general_) interface_.outputs = general_->interface.outputs;
-  Substitute(interface_.inputs, options_.dims);
-  Substitute(interface_.outputs, options_.dims);
+  FixDims(interface_.inputs, options_.dims);
+  FixDims(interface_.outputs, options_.dims);
 }
 
 void Session::AdoptSource(const ModelSource& source) {

@@ -13,8 +13,9 @@
 
 #include "absl/status/statusor.h"
 #include "client/bench_report.h"
-#include "client/feeds.h"
 #include "client/model.h"
+#include "common/arrays/feeds.h"
+#include "common/arrays/output_files.h"
 #include "device_agents/runtime/device.h"
 #include "device_agents/runtime/signature.h"
 
@@ -34,7 +35,7 @@ struct SessionOptions {
 
 struct Outputs {
   // In the model's order.
-  std::vector<std::pair<std::string, Tensor>> tensors;
+  NamedTensors tensors;
   // How the module that ran was loaded.
   LoadReport load;
   absl::Duration device_time;

@@ -17,13 +17,13 @@ Bytes::Bytes(const void* data, size_t size, std::shared_ptr<const void> owner, B
       owner_(std::move(owner)),
       backing_(backing) {}
 
-Bytes Bytes::Allocate(size_t size) {
+Bytes Bytes::Allocate(uint64_t size) {
   void* memory = nullptr;
-  if (posix_memalign(&memory, kAlignment, std::max<size_t>(size, 1)) != 0) {
+  if (size > kMaxSize || posix_memalign(&memory, kAlignment, std::max<size_t>(size, 1)) != 0) {
     throw Error(absl::StatusCode::kResourceExhausted,
                 absl::StrFormat("out of memory: cannot allocate %d bytes", size));
   }
-  return {memory, size, std::shared_ptr<void>(memory, &std::free)};
+  return {memory, static_cast<size_t>(size), std::shared_ptr<void>(memory, &std::free)};
 }
 
 Bytes Bytes::CopyOf(std::string_view contents) {

@@ -13,6 +13,8 @@ namespace ferry {
 class Bytes {
  public:
   static constexpr size_t kAlignment = 64;
+  // The most that one run can have: just under 2 GiB in a 32-bit process.
+  static constexpr int64_t kMaxSize = PTRDIFF_MAX;
 
   // kFile is a read-only mapping of a file, whose pages the system can always read again.
   enum class Backing : uint8_t { kMemory, kFile };
@@ -24,7 +26,7 @@ class Bytes {
         Backing backing = Backing::kMemory);
 
   // Uninitialised and aligned to kAlignment. Throws Error if there is no such memory.
-  static Bytes Allocate(size_t size);
+  static Bytes Allocate(uint64_t size);
   static Bytes CopyOf(std::string_view contents);
 
   const std::byte* data() const { return data_; }

@@ -2,13 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <filesystem>
-#include <random>
 #include <system_error>
 
 #include "common/status.h"
@@ -53,8 +54,12 @@ std::string FolderOf(const std::filesystem::path& path) {
 }
 
 std::string UnusedNameBeside(const std::string& path) {
-  std::random_device random;
-  return absl::StrFormat("%s/.ferry-%08x%08x.tmp", FolderOf(path), random(), random());
+  uint64_t random = 0;
+  // Early in a board's start there may be no randomness yet.
+  if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0) {
+    random = std::chrono::system_clock::now().time_since_epoch().count() + getpid();
+  }
+  return absl::StrFormat("%s/.ferry-%016x.tmp", FolderOf(path), random);
 }
 
 }  // namespace
@@ -100,6 +105,11 @@ absl::StatusOr<Bytes> MapFile(const std::string& path) {
 absl::StatusOr<Bytes> MapFile(const FileDescriptor& file, const std::string& name) {
   struct stat facts{};
   if (fstat(file.get(), &facts) != 0) return ReadError(errno, name);
+  if (S_ISREG(facts.st_mode) && std::cmp_greater(facts.st_size, Bytes::kMaxSize)) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "\"%s\" has %d bytes, too many for a 32-bit address space; use a 64-bit system", name,
+        facts.st_size));
+  }
   // Files under /proc claim to be empty, and some file systems cannot map.
   if (S_ISREG(facts.st_mode) && facts.st_size > 0) {
     const size_t size = facts.st_size;

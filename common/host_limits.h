@@ -15,7 +15,7 @@ int UsableCores(const std::string& root = "");
 // The bytes that the process could still take before the machine or its cgroup runs out.
 std::optional<int64_t> AvailableMemory(const std::string& root = "");
 
-// The size of the first core's data cache at `level`, counting from 1.
-std::optional<int64_t> DataCacheBytes(int level, const std::string& root = "");
+// The size of a core's data cache at `level`, counting from 1.
+std::optional<int64_t> DataCacheBytes(int core, int level, const std::string& root = "");
 
 }  // namespace ferry

@@ -46,6 +46,7 @@ ferry_library(ferry_compiler
     codegen/llvm/cpu_emitter.cc
     codegen/llvm/cuda_emitter.cc
     codegen/llvm/emitter.cc
+    codegen/llvm/helpers.cc
     codegen/llvm/link.cc
     codegen/llvm/machine_code.cc
     codegen/llvm/ptx.cc
@@ -94,6 +95,8 @@ ferry_library(ferry_compiler
     schedule/reductions.cc
     schedule/schedule.cc
     schedule/strips.cc
+    target/cpu_targets.cc
+    target/gpu_targets.cc
     target/target.cc
   PUBLIC ferry_ir
   PRIVATE ferry_hash ferry_onnx ${LLD_ELF} ${LLD_COMMON} LLVM z zstd

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "common/bytes.h"
 #include "common/module.h"
+#include "common/port.h"
 #include "common/size.h"
 #include "common/tensor.h"
 #include "compiler/target/target.h"
@@ -26,14 +27,6 @@ struct ModelSource {
 
 // What a model takes and gives, read without compiling it.
 struct ModelInterface {
-  struct Port {
-    std::string name;
-    DType dtype;
-    // An output's is what the model declares, which may be nothing.
-    Shape shape;
-    // The input's value decides a shape or an attribute, so it must be in `fixed_inputs`.
-    bool needs_value = false;
-  };
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   // Every other file that compiling the model reads: its external data.
@@ -49,7 +42,7 @@ struct CompileOptions {
   Precision precision = Precision::kFloat32;
   // Symbols to fix; the others stay symbolic. A name that the model lacks is an error.
   SymbolValues dims;
-  // Inputs to treat as constants. The module does not take them.
+  // Inputs to treat as constants, as any that `needs_value` must be. The module does not take them.
   std::map<std::string, Tensor> fixed_inputs;
   // If set, receives the graph after each pass, and each kernel's loop IR and assembly.
   std::filesystem::path dump_directory;

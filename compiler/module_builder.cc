@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/hash.h"
+#include "common/status.h"
 #include "compiler/program_builder.h"
 
 namespace ferry {
@@ -19,6 +20,19 @@ void SetSignature(const Graph::Port& port, proto::TensorSignature& signature) {
   for (const Size& size : port.value.shape()) signature.add_shape(ToString(size));
 }
 
+// A device copies them into one run of memory.
+void RequireAddressableWeights(const MemoryPlan& plan, const Target& target) {
+  int64_t bytes = 0;
+  for (const auto& [first, output] : plan.storages) {
+    if (const Tensor* constant = first.constant()) bytes += std::ssize(constant->bytes());
+  }
+  if (bytes <= INT32_MAX) return;
+  Unsupported(
+      "the weights take %d bytes, too many for the 32-bit address space of %s; use a 64-bit system "
+      "and target, or --precision fp16",
+      bytes, target.name);
+}
+
 }  // namespace
 
 void ModuleBuilder::AddVariant(const Graph& fused, const Target& target, const Dump& dump,
@@ -27,11 +41,13 @@ void ModuleBuilder::AddVariant(const Graph& fused, const Target& target, const D
   proto::Variant& variant = *module_.manifest.add_variants();
   variant.set_target(target.name);
   const MemoryPlan plan = PlanMemory(fused);
+  if (target.address_bits == 32) RequireAddressableWeights(plan, target);
   AddBuffers(fused, plan, variant);
   variant.set_code_blob(AddBlob(BuildProgram(fused, plan, target, dump, progress, variant)));
 }
 
 Module ModuleBuilder::Finish(proto::BuildInfo build) && {
+  PoolSmallWeights();
   *module_.manifest.mutable_build() = std::move(build);
   return std::move(module_);
 }
@@ -45,8 +61,6 @@ void ModuleBuilder::AddSignature(const Graph& graph) {
 
 void ModuleBuilder::AddBuffers(const Graph& graph, const MemoryPlan& plan,
                                proto::Variant& variant) {
-  std::string pool;
-  std::vector<proto::Buffer::Constant*> pooled;
   for (const auto& [first, output] : plan.storages) {
     proto::Buffer& buffer = *variant.add_buffers();
     buffer.set_bytes(ToString(Product(first.shape()) * ByteWidth(first.dtype())));
@@ -61,15 +75,33 @@ void ModuleBuilder::AddBuffers(const Graph& graph, const MemoryPlan& plan,
     } else if (constant->bytes().size() >= kOwnBlobBytes) {
       buffer.mutable_constant()->set_blob(AddBlob(constant->bytes()));
     } else {
-      pool.append(-pool.size() % Bytes::kAlignment, '\0');
-      pooled.push_back(buffer.mutable_constant());
-      pooled.back()->set_offset(pool.size());
-      pool += constant->bytes().view();
+      const auto [found, is_new] = small_weight_by_hash_.try_emplace(
+          Sha256(constant->bytes().view()), small_weights_.size());
+      if (is_new) small_weights_.push_back({constant->bytes()});
+      small_weights_[found->second].variants.insert(&variant);
+      small_weights_[found->second].uses.push_back(buffer.mutable_constant());
     }
   }
-  if (pooled.empty()) return;
-  const uint32_t blob = AddBlob(Bytes::CopyOf(pool));
-  for (proto::Buffer::Constant* constant : pooled) constant->set_blob(blob);
+}
+
+// There is a pool for each set of variants, so each weight is stored once, and a device is sent no
+// weight that it does not use.
+void ModuleBuilder::PoolSmallWeights() {
+  for (auto first = small_weights_.begin(); first != small_weights_.end();) {
+    const std::set<const proto::Variant*> variants = first->variants;
+    const auto last = std::stable_partition(
+        first, small_weights_.end(), [&](const auto& other) { return other.variants == variants; });
+    std::string pool;
+    std::vector<proto::Buffer::Constant*> uses;
+    for (; first != last; ++first) {
+      pool.append(-pool.size() % Bytes::kAlignment, '\0');
+      for (proto::Buffer::Constant* use : first->uses)
+        uses.emplace_back(use)->set_offset(pool.size());
+      pool += first->contents.view();
+    }
+    const uint32_t blob = AddBlob(Bytes::CopyOf(pool));
+    for (proto::Buffer::Constant* use : uses) use->set_blob(blob);
+  }
 }
 
 uint32_t ModuleBuilder::AddBlob(const Bytes& contents) {

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "common/module.h"
 #include "compiler/dump.h"
@@ -27,8 +29,19 @@ class ModuleBuilder {
   void AddBuffers(const Graph& graph, const MemoryPlan& plan, proto::Variant& variant);
   // Returns the blob's index. Equal blobs are stored once.
   uint32_t AddBlob(const Bytes& contents);
+  void PoolSmallWeights();
+
+  // A weight that is too small to be a blob of its own.
+  struct SmallWeight {
+    Bytes contents;
+    std::set<const proto::Variant*> variants;
+    std::vector<proto::Buffer::Constant*> uses;
+  };
 
   Module module_;
+  // In the order of their first uses.
+  std::vector<SmallWeight> small_weights_;
+  std::map<std::string, size_t> small_weight_by_hash_;
   std::map<std::string, uint32_t> blob_by_hash_;
 };
 

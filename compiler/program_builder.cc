@@ -26,6 +26,7 @@ class ProgramBuilder {
     storages.push_back(plan_.storage_of[node.id]);
     const FusedKernel fused(node, storages);
     limits_.set_origins(node.origins);
+    if (!target_.gpu && target_.address_bits == 32) TestAddresses(fused);
     std::vector<ScheduledKernel> kernels = Schedule(fused, target_);
     int64_t launches = 0;
     for (const ScheduledKernel& scheduled : kernels) launches += std::ssize(scheduled.dispatches);
@@ -117,6 +118,19 @@ class ProgramBuilder {
                          "it; %s",
                          gpu.loop_trips,
                          trips.constant() ? "use the CPU" : "compile for these sizes with --dim")});
+  }
+
+  // A value that is never stored is still indexed.
+  void TestAddresses(const FusedKernel& fused) {
+    const std::string reason = absl::StrFormat(
+        "a tensor of 2 GiB or more is too large for the 32-bit address space of %s; use a 64-bit "
+        "system and target",
+        target_.name);
+    const auto require = [&](const Size& count) {
+      limits_.Require({count, Check::Relation::kAtMost, INT32_MAX, reason});
+    };
+    for (const loop::Buffer& buffer : fused.buffers()) require(fused.BytesOf(buffer));
+    for (const auto& node : fused.result().graph().nodes()) require(Product(node->types[0].shape));
   }
 
   void TestBinding(const Size& bytes) {

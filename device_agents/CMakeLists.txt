@@ -1,22 +1,46 @@
-# volk opens the Vulkan loader at run time. It comes as a header and a source file. Its variables
-# have the names of Vulkan's functions, so they must stay hidden from the loader and the drivers.
-find_file(VOLK_SOURCE volk.c PATH_SUFFIXES include REQUIRED)
-cmake_path(GET VOLK_SOURCE PARENT_PATH volk_folder)
-add_library(ferry_volk STATIC ${VOLK_SOURCE})
-set_target_properties(ferry_volk PROPERTIES C_VISIBILITY_PRESET hidden)
-target_compile_options(ferry_volk PRIVATE -O0)
-target_include_directories(ferry_volk SYSTEM PUBLIC ${volk_folder})
-target_link_libraries(ferry_volk PRIVATE ${CMAKE_DL_LIBS})
-
-# Only the headers: the OpenCL loader is opened at run time too.
-find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
-
 ferry_library(ferry_runtime
   SOURCES
     cpu/cpu_device.cc
     cpu/huge_pages.cc
     cpu/shared_object.cc
     cpu/thread_pool.cc
+    runtime/arena.cc
+    runtime/batches.cc
+    runtime/bench.cc
+    runtime/blocks.cc
+    runtime/code_cache.cc
+    runtime/devices.cc
+    runtime/hazards.cc
+    runtime/host_memory.cc
+    runtime/local_executable.cc
+    runtime/plan.cc
+    runtime/program.cc
+    runtime/selector.cc
+    runtime/signature.cc
+    runtime/statistics.cc
+    runtime/variant.cc
+    runtime/watchdog.cc
+  PUBLIC ferry_common
+  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+ferry_hot_sources(cpu/thread_pool.cc runtime/arena.cc)
+
+if(FERRY_PART STREQUAL runtime AND NOT FERRY_GPUS)
+  set_source_files_properties(runtime/devices.cc PROPERTIES COMPILE_DEFINITIONS FERRY_CPU_ONLY)
+else()
+  # volk opens the Vulkan loader at run time. It comes as a header and a source file. Its variables
+  # have the names of Vulkan's functions, so they must stay hidden from the loader and the drivers.
+  find_file(VOLK_SOURCE volk.c PATH_SUFFIXES include REQUIRED)
+  cmake_path(GET VOLK_SOURCE PARENT_PATH volk_folder)
+  add_library(ferry_volk STATIC ${VOLK_SOURCE})
+  set_target_properties(ferry_volk PROPERTIES C_VISIBILITY_PRESET hidden)
+  target_compile_options(ferry_volk PRIVATE -O0)
+  target_include_directories(ferry_volk SYSTEM PUBLIC ${volk_folder})
+  target_link_libraries(ferry_volk PRIVATE ${CMAKE_DL_LIBS})
+
+  # Only the headers: the OpenCL loader is opened at run time too.
+  find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
+
+  target_sources(ferry_runtime PRIVATE
     cuda/adapter.cc
     cuda/api.cc
     cuda/context.cc
@@ -36,22 +60,6 @@ ferry_library(ferry_runtime
     opencl/driver.cc
     opencl/kernels.cc
     opencl/recording.cc
-    runtime/arena.cc
-    runtime/batches.cc
-    runtime/bench.cc
-    runtime/blocks.cc
-    runtime/code_cache.cc
-    runtime/devices.cc
-    runtime/hazards.cc
-    runtime/host_memory.cc
-    runtime/local_executable.cc
-    runtime/plan.cc
-    runtime/program.cc
-    runtime/selector.cc
-    runtime/signature.cc
-    runtime/statistics.cc
-    runtime/variant.cc
-    runtime/watchdog.cc
     vulkan/adapter.cc
     vulkan/context.cc
     vulkan/driver.cc
@@ -61,10 +69,15 @@ ferry_library(ferry_runtime
     vulkan/result.cc
     vulkan/spirv.cc
     vulkan/stopwatch.cc
-    vulkan/support.cc
-  PUBLIC ferry_common
-  PRIVATE ferry_volk Threads::Threads ${CMAKE_DL_LIBS})
-target_include_directories(ferry_runtime SYSTEM PUBLIC ${OPENCL_HEADERS})
-ferry_hot_sources(cpu/thread_pool.cc runtime/arena.cc)
+    vulkan/support.cc)
+  target_link_libraries(ferry_runtime PRIVATE ferry_volk)
+  target_include_directories(ferry_runtime SYSTEM PUBLIC ${OPENCL_HEADERS})
+endif()
 
-add_subdirectory(agent)
+find_path(DLPACK_HEADERS dlpack/dlpack.h REQUIRED)
+ferry_library(ferry_c_api SOURCES c_api/dlpack.cc c_api/ferry.cc PRIVATE ferry_hash ferry_runtime)
+target_include_directories(ferry_c_api SYSTEM PUBLIC ${DLPACK_HEADERS})
+
+if(NOT FERRY_PART STREQUAL runtime)
+  add_subdirectory(agent)
+endif()

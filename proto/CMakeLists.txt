@@ -16,13 +16,21 @@ function(ferry_proto library name)
 endfunction()
 
 # The full library is a superset of the lite one, and a process may hold only one of the two.
-ferry_proto(ferry_device_proto device protobuf::libprotobuf)
+if(FERRY_PART STREQUAL runtime)
+  ferry_proto(ferry_device_proto device protobuf::libprotobuf-lite)
+else()
+  ferry_proto(ferry_device_proto device protobuf::libprotobuf)
+endif()
 ferry_proto(ferry_module_proto module ferry_device_proto)
+if(FERRY_PART STREQUAL runtime)
+  return()
+endif()
+
+ferry_proto(ferry_onnx_tensor_proto onnx_tensor protobuf::libprotobuf)
 ferry_proto(ferry_service_proto device_service ferry_device_proto ferry_module_proto)
 ferry_proto(ferry_worker_proto worker ferry_service_proto)
 
 # gRPC's stubs are apart from the messages, so that only the files that speak it include it.
-find_package(gRPC CONFIG REQUIRED)
 set(stubs ${generated}/proto/device_service.grpc.pb.cc ${generated}/proto/device_service.grpc.pb.h)
 add_custom_command(
   OUTPUT ${stubs}

@@ -138,10 +138,15 @@ void AnswerPings(const std::stop_token& stop) {
   }
 }
 
-std::shared_ptr<grpc::Channel> MakeChannel(const std::string& text) {
+std::string TargetOf(const ConnectOptions& options) {
+  if (options.tunnel) return "unix:" + options.tunnel->socket_path();
+  const std::string& text = options.address;
   const Address address = ParseAddress(text);
   if (address.port == 0) Fail("\"%s\" has port 0; use the port that the server printed", text);
+  return "dns:///" + ToString(address);
+}
 
+std::shared_ptr<grpc::Channel> MakeChannel(const std::string& target) {
   grpc::ChannelArguments arguments;
   for (const auto& [name, value] : SharedChannelArguments()) arguments.SetInt(name, value);
   // A proxy named in the environment is meant for the web, not for this machine or a lab's boards.
@@ -151,14 +156,13 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& text) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMilliseconds);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5 * kReconnectMilliseconds);
-  return grpc::CreateCustomChannel("dns:///" + ToString(address),
-                                   grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
 }
 
 class GrpcConnection : public Connection {
  public:
   explicit GrpcConnection(const ConnectOptions& options)
-      : options_(options), channel_(MakeChannel(options.address)), stub_(channel_) {}
+      : options_(options), channel_(MakeChannel(TargetOf(options))), stub_(channel_) {}
 
   proto::ListDevicesReply ListDevices() override {
     AwaitLink([] {});
@@ -180,9 +184,12 @@ class GrpcConnection : public Connection {
  private:
   // Returns once the link is up or has failed; the next call then fails with the cause.
   void AwaitLink(const WaitCheck& check) {
-    const absl::Duration start = MonotonicTime();
+    if (options_.tunnel) options_.tunnel->Open(check);
+    absl::Duration start = MonotonicTime();
     while (!channel_->WaitForConnected(After(kCheckInterval))) {
       check();
+      // A tunnel may close a moment after its link is lost.
+      if (options_.tunnel && options_.tunnel->Open(check)) start = MonotonicTime();
       const absl::Duration waited = MonotonicTime() - start;
       if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
         if (waited >= std::min(kStartUpAllowance, options_.timeout)) return;

@@ -11,6 +11,7 @@
 
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,11 +23,24 @@
 
 namespace ferry {
 
+// A way to a server through a local socket. Safe to use from several threads.
+class Tunnel {
+ public:
+  virtual ~Tunnel() = default;
+
+  virtual std::string socket_path() const = 0;
+  // Returns false, and does nothing, while it is open. Calls `check` as it waits; both may throw
+  // Error.
+  virtual bool Open(const std::function<void()>& check) = 0;
+};
+
 struct ConnectOptions {
-  // "HOST:PORT", with an IPv6 address in brackets.
+  // "HOST:PORT", with an IPv6 address in brackets. With a tunnel, it is only for messages.
   std::string address;
   // The limit on reaching the server, at first and after a lost link.
   absl::Duration timeout = absl::Seconds(5);
+  // Opened at first and after a lost link, and kept while anything uses the server.
+  std::shared_ptr<Tunnel> tunnel;
 };
 
 struct DeviceList {

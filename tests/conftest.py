@@ -29,8 +29,8 @@ def start_agent(tmp_path_factory):
     """Starts agents named "lab" on loopback, each with an empty cache, and stops them after."""
     agents = []
 
-    def start(address="127.0.0.1:0"):
-        command = ["ferry-agent", "--listen", address, "--name", "lab", "--label", "room=a"]
+    def start(address="127.0.0.1:0", program=("ferry-agent",), flags=()):
+        command = [*program, "--listen", address, "--name", "lab", "--label", "room=a", *flags]
         command += ["--cache-dir", tmp_path_factory.mktemp("agent")]
         agent = Agent(subprocess.Popen(command, stdout=subprocess.PIPE, text=True), address)
         agents.append(agent)

@@ -1,17 +1,13 @@
-find_package(CLI11 CONFIG REQUIRED)
-
 add_executable(ferry
   bench.cc
   compile.cc
   console.cc
   devices.cc
-  input_files.cc
   inspect.cc
   interrupt.cc
   main.cc
   options.cc
-  run.cc
-  text.cc)
+  run.cc)
 target_link_libraries(ferry PRIVATE ferry_client CLI11::CLI11)
 target_precompile_headers(ferry REUSE_FROM ferry_headers)
 

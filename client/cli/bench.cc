@@ -7,12 +7,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
-#include "client/cli/input_files.h"
 #include "client/cli/options.h"
-#include "client/cli/text.h"
 #include "client/fleet.h"
 #include "client/json.h"
+#include "common/arrays/input_files.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace ferry::cli {
 namespace {

@@ -5,9 +5,10 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/options.h"
-#include "client/cli/text.h"
+#include "common/arrays/output_files.h"
 #include "common/module_file.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace ferry::cli {
 

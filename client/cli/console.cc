@@ -9,10 +9,10 @@
 
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "client/cli/text.h"
 #include "common/environment.h"
 #include "common/file.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace ferry::cli {
 namespace {

@@ -4,12 +4,48 @@
 
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
-#include "client/cli/text.h"
 #include "client/fleet.h"
 #include "client/json.h"
+#include "common/cores.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace ferry::cli {
+namespace {
+
+std::string Driver(const proto::DeviceInfo& device) {
+  if (!device.cpu().emulator().empty()) return device.cpu().emulator() + ", emulated";
+  return device.gpu().driver() + (device.gpu().software() ? ", software" : "");
+}
+
+std::string FormatIds(const google::protobuf::RepeatedField<int>& ids) {
+  return FormatCores({ids.data(), static_cast<size_t>(ids.size())});
+}
+
+std::string DescribeCluster(const proto::CpuCluster& cluster) {
+  std::string text = FormatIds(cluster.ids());
+  if (!cluster.core().empty()) text += " " + cluster.core();
+  if (cluster.max_mhz() > 0) absl::StrAppendFormat(&text, " at %d MHz", cluster.max_mhz());
+  return cluster.little() ? text + " (little)" : text;
+}
+
+std::string DescribeCpu(const proto::CpuDescription& cpu) {
+  std::vector<std::string> clusters;
+  for (const auto& cluster : cpu.clusters()) clusters.push_back(DescribeCluster(cluster));
+  std::vector<std::string> caches;
+  for (int level = 1; const int64_t bytes : {cpu.l1_bytes(), cpu.l2_bytes(), cpu.l3_bytes()}) {
+    if (bytes > 0) caches.push_back(absl::StrFormat("L%d %d KiB", level, bytes >> 10));
+    ++level;
+  }
+  return FormatTable(
+      {{"cores", absl::StrJoin(clusters, "; ")},
+       {"runs use", Count(cpu.cores(), "thread") + " on " + FormatIds(cpu.core_ids())},
+       {"caches", caches.empty() ? "unknown" : absl::StrJoin(caches, ", ")},
+       {"features", absl::StrJoin(cpu.features(), " ")}},
+      "  ");
+}
+
+}  // namespace
 
 void DevicesCommand(const Flags& flags, Console& console) {
   const auto fleet = OrThrow(OpenFleet(flags.server));
@@ -19,14 +55,15 @@ void DevicesCommand(const Flags& flags, Console& console) {
   Table table = {{"DEVICE", "NAME", "TARGET", "DRIVER", "STATE", "LABELS"}};
   for (const proto::DeviceInfo& device : devices) {
     const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
-    const std::string driver =
-        device.gpu().driver() + (device.gpu().software() ? ", software" : "");
-    table.push_back({device.id(), device.name(), device.target(), driver,
+    table.push_back({device.id(), device.name(), device.target(), Driver(device),
                      device.busy() ? "busy" : "idle",
                      absl::StrJoin(labels, ",", absl::PairFormatter("="))});
   }
   std::string text = FormatTable(table);
   for (const std::string& note : notes) text += "note: " + Printable(note) + "\n";
+  for (const proto::DeviceInfo& device : devices) {
+    if (device.has_cpu()) text += "\n" + Printable(device.id()) + "\n" + DescribeCpu(device.cpu());
+  }
   console.Result(text);
 }
 

@@ -3,10 +3,10 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/options.h"
-#include "client/cli/text.h"
 #include "client/json.h"
 #include "client/manifest_summary.h"
 #include "common/status.h"
+#include "common/text.h"
 
 namespace ferry::cli {
 namespace {

@@ -7,14 +7,12 @@
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
 #include "client/fleet.h"
+#include "common/exit_status.h"
 #include "common/status.h"
 #include "common/version.h"
 
 namespace ferry::cli {
 namespace {
-
-constexpr int kWorkFailed = 1;
-constexpr int kBadUsage = 2;
 
 using Command = void (*)(const Flags&, Console&);
 
@@ -53,9 +51,10 @@ class CommandBuilder {
   }
 
   void Targets() {
-    Option("--target", flags_.targets, "TARGET",
-           "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, vulkan, opencl, or cuda:sm_53 to "
-           "cuda:sm_90; repeatable");
+    Option(
+        "--target", flags_.targets, "TARGET",
+        "host (the default), x86-64-v2 to v4, aarch64[:CORE], armv7[:CORE], riscv64, a board such "
+        "as rpi5, vulkan, opencl, or cuda:sm_53 to cuda:sm_90; repeatable");
   }
 
   void Compiles() {
@@ -65,8 +64,8 @@ class CommandBuilder {
   }
 
   void Server() {
-    Option("--server", flags_.server, "HOST:PORT",
-           "The agent to use (default: $FERRY_SERVER, else this process)");
+    Option("--server", flags_.server, "ADDRESS",
+           "An agent's HOST:PORT, or ssh://USER@BOARD (default: $FERRY_SERVER, else this process)");
   }
 
   CLI::Option* Device(const char* help) {
@@ -120,7 +119,7 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
   run.Executes();
 
   auto bench = add("bench", BenchCommand, "Time models on devices",
-                   "  ferry bench resnet50.onnx --server board:7070 --threads 2\n"
+                   "  ferry bench resnet50.onnx --server ssh://pi@board --threads 2\n"
                    "  ferry bench bert.onnx --dim batch=1 --dim sequence=128 --runs 50 --json");
   bench.Models("ONNX files, .fg graphs or .ferry modules");
   bench.Inputs();
@@ -143,13 +142,6 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
                      "  ferry devices --server board:7070");
   devices.Server();
   devices.Json();
-}
-
-int ExitStatus(const absl::Status& status) {
-  if (status.ok()) return 0;
-  const bool bad_input =
-      absl::IsInvalidArgument(status) || absl::IsNotFound(status) || absl::IsUnimplemented(status);
-  return bad_input ? kBadUsage : kWorkFailed;
 }
 
 int Main(int argc, char** argv) {

@@ -9,15 +9,9 @@
 
 namespace ferry::cli {
 
-// The --dim flags.
-SymbolValues ParseDims(const Flags& flags);
-
 // With no targets.
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console);
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console);
-
-// Refuses, before the work is done, an output that cannot be written or that is the model itself.
-void CheckOutput(const std::string& path, const std::string& model);
 
 void StopIfInterrupted();
 

@@ -23,17 +23,18 @@ void AddIfNew(std::vector<T>& items, const T& item) {
 
 LoweredKernel Lower(loop::Kernel kernel, const Target& target) {
   LoweredKernel lowered{std::move(kernel)};
-  const bool converts_half = target.gpu ? target.gpu->converts_half : target.Has("f16c");
+  const bool narrow = target.gpu || target.address_bits == 32;
   ForEachExpr(lowered.kernel.body, [&](loop::Expr& expr) {
-    expr = ExpandHalfCasts(ExpandMath(expr), converts_half);
+    expr = ExpandHalfCasts(ExpandMath(expr), target.converts_half);
+    if (!target.rounds) expr = ExpandRounding(expr);
     Walk(expr, [&](const loop::Expr& part) {
       if (part.opcode() == loop::Opcode::kCheckedIndex) AddIfNew(lowered.errors, part->text);
       lowered.uses_float64 |= part.dtype() == DType::kFloat64;
       for (const Size& size : part->sizes) {
         if (!size.constant()) AddIfNew(lowered.scalars, size - size.offset());
-        if (target.gpu && std::abs(size.offset()) > std::numeric_limits<int32_t>::max()) {
-          Unsupported("a kernel counts to %d, but indices on a GPU have 32 bits; use the CPU",
-                      size.offset());
+        if (narrow && std::abs(size.offset()) > std::numeric_limits<int32_t>::max()) {
+          Unsupported("a kernel counts to %d, but indices on %s have 32 bits; use a 64-bit CPU",
+                      size.offset(), target.name);
         }
       }
     });

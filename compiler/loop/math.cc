@@ -332,4 +332,20 @@ Expr Expand(const Expr& part) {
 
 Expr ExpandMath(const Expr& expr) { return Rewrite(expr, Expand); }
 
+Expr ExpandRounding(const Expr& expr) {
+  return Rewrite(expr, [](const Expr& part) {
+    const Opcode opcode = part.opcode();
+    if (opcode != Opcode::kFloor && opcode != Opcode::kCeil && opcode != Opcode::kRound)
+      return part;
+    const Expr& x = part.arg(0);
+    const auto with_sign = [&](const Expr& size) { return FlipBits(size, SignBitOf(x)); };
+    // From here up every number is whole, so adding it rounds off any fraction.
+    const Expr whole = Like(x, std::ldexp(1, FormatOf(x).fraction_bits));
+    Expr nearest = with_sign(Select(Abs(x) < whole, (Abs(x) + whole) - whole, Abs(x)));
+    if (opcode == Opcode::kFloor) return Select(nearest > x, nearest - 1, nearest);
+    if (opcode == Opcode::kCeil) return Select(nearest < x, with_sign(Abs(nearest + 1)), nearest);
+    return nearest;
+  });
+}
+
 }  // namespace ferry::loop

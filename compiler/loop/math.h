@@ -11,4 +11,7 @@ namespace ferry::loop {
 // docs/arithmetic.md gives the error of each.
 Expr ExpandMath(const Expr& expr);
 
+// Replaces kFloor, kCeil and kRound, exactly.
+Expr ExpandRounding(const Expr& expr);
+
 }  // namespace ferry::loop

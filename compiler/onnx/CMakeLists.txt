@@ -4,7 +4,6 @@ find_package(ONNX CONFIG REQUIRED)
 ferry_library(ferry_onnx
   SOURCES
     expand.cc
-    external_data.cc
     importer.cc
     interface.cc
     known_values.cc
@@ -21,9 +20,6 @@ ferry_library(ferry_onnx
     ops/shape.cc
     ops/window.cc
     size_arithmetic.cc
-    stored_tensor.cc
     support.cc
-    tensor_file.cc
-    wire.cc
   PUBLIC ferry_ir
-  PRIVATE onnx_proto)
+  PRIVATE ferry_arrays onnx_proto)

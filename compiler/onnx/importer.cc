@@ -87,11 +87,11 @@ class GraphImporter {
 
 Graph Import(const Model& model, ExternalData external, const SymbolValues& dims,
              const std::map<std::string, Tensor>& fixed_inputs) {
-  std::vector<ModelInterface::Port> inputs = InputPorts(model);
+  std::vector<Port> inputs = InputPorts(model);
   const SymbolValues symbols = BindSymbols(inputs, dims, fixed_inputs);
   Graph graph;
   GraphImporter importer(model, external, graph);
-  for (ModelInterface::Port& input : inputs) {
+  for (Port& input : inputs) {
     for (Size& size : input.shape) size = size.Substitute(symbols);
     const auto fixed = fixed_inputs.find(input.name);
     importer.Define(input.name, fixed != fixed_inputs.end()

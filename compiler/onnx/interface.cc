@@ -13,8 +13,6 @@
 namespace ferry::onnx_import {
 namespace {
 
-using Port = ModelInterface::Port;
-
 bool NamesADimension(const Model& model, const std::string& name) {
   const ModelPort::Dimension dimension = name;
   return std::ranges::any_of(model.inputs, [&](const ModelPort& input) {

@@ -16,11 +16,11 @@ namespace ferry::onnx_import {
 Shape DeclaredShape(const Model& model, const ModelPort& port);
 
 // The model must be supported and sorted. Throws Error if an input has no rank.
-std::vector<ModelInterface::Port> InputPorts(const Model& model);
+std::vector<Port> InputPorts(const Model& model);
 
 // The values that `dims` and the shapes of `fixed_inputs` give to the symbols of `inputs`. Throws
 // Error if they do not suit the inputs, or a value that is needed is not among them.
-SymbolValues BindSymbols(const std::vector<ModelInterface::Port>& inputs, const SymbolValues& dims,
+SymbolValues BindSymbols(const std::vector<Port>& inputs, const SymbolValues& dims,
                          const std::map<std::string, Tensor>& fixed_inputs);
 
 }  // namespace ferry::onnx_import

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <utility>
 
+#include "common/arrays/wire.h"
 #include "common/status.h"
-#include "compiler/onnx/wire.h"
 #include "onnx/onnx_pb.h"
 
 namespace ferry::onnx_import {

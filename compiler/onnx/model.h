@@ -11,8 +11,8 @@
 #include <variant>
 #include <vector>
 
+#include "common/arrays/stored_tensor.h"
 #include "compiler/compile.h"
-#include "compiler/onnx/stored_tensor.h"
 
 namespace ferry::onnx_import {
 

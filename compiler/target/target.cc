@@ -2,171 +2,64 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
+#include <numeric>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "common/host_cpu.h"
+#include "compiler/target/families.h"
 
 namespace ferry {
 namespace {
 
-struct Level {
-  std::string_view name;
-  std::string_view llvm_tune_cpu;
-  int vector_bytes;
-  int vector_registers;
-  // The smallest caches that are common at this level.
-  int64_t l1_kib, l2_kib;
-};
+// A board stands for its fastest cores, under a 64-bit system.
+constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"rpi3", "aarch64:cortex-a53"},
+    {"rpi4", "aarch64:cortex-a72"},
+    {"rpi5", "aarch64:cortex-a76"},
+    {"rk3588", "aarch64:cortex-a76"},
+    {"jetson-orin", "aarch64:cortex-a78ae"},
+    {"graviton2", "aarch64:neoverse-n1"},
+    {"graviton3", "aarch64:neoverse-v1"},
+    {"graviton4", "aarch64:neoverse-v2"},
+    {"cuda", "cuda:sm_53"},
+});
 
-constexpr std::array<Level, 3> kLevels = {{
-    {"x86-64-v2", "generic", 16, 16, 32, 256},
-    {"x86-64-v3", "generic", 32, 16, 32, 256},
-    {"x86-64-v4", "skylake-avx512", 64, 32, 32, 1024},
-}};
+constexpr size_t kNearestNames = 4;
+constexpr size_t kLongestName = 64;
 
-std::optional<Target> FindLevel(std::string_view name) {
-  const auto* level = std::ranges::find(kLevels, name, &Level::name);
-  if (level == kLevels.end()) return std::nullopt;
-  return Target{.name = std::string(name),
-                .kind = "cpu",
-                .architecture = "x86-64",
-                .features = FeaturesOfLevel(name).value(),
-                .llvm_triple = "x86_64-unknown-linux-gnu",
-                .llvm_tune_cpu = std::string(level->llvm_tune_cpu),
-                .vector_bytes = level->vector_bytes,
-                .vector_registers = level->vector_registers,
-                .l1_bytes = level->l1_kib << 10,
-                .l2_bytes = level->l2_kib << 10};
+std::vector<Target> NamedTargets() {
+  std::vector<Target> targets = NamedCpuTargets();
+  std::ranges::move(NamedGpuTargets(), std::back_inserter(targets));
+  return targets;
 }
 
-// What Vulkan 1.1 guarantees, and the cap on loops that its most common software driver has.
-Target AnyVulkan() {
-  return {.name = "vulkan",
-          .kind = "vulkan",
-          .gpu = GpuTarget{.workgroup_size = 128,
-                           .shared_bytes = 16 << 10,
-                           .bindings = 4,
-                           .binding_bytes = 128 << 20,
-                           .loop_trips = 65535,
-                           .has_windows = true,
-                           .fast_shared_memory = true,
-                           .thread_tile = 8,
-                           .threads_to_fill = 16384}};
-}
-
-// Raises what any device of a kind has to what this one has.
-Target Described(Target target, const proto::GpuDescription& description) {
-  target.features.assign(description.features().begin(), description.features().end());
-  GpuTarget& gpu = *target.gpu;
-  const proto::GpuLimits& limits = description.limits();
-  gpu.workgroup_size = std::max(gpu.workgroup_size, limits.workgroup_size());
-  gpu.shared_bytes = std::max(gpu.shared_bytes, limits.shared_bytes());
-  gpu.bindings = std::max(gpu.bindings, limits.bindings());
-  gpu.binding_bytes = std::max(gpu.binding_bytes, limits.binding_bytes());
-  gpu.loop_trips = limits.loop_trips();
-  gpu.fast_shared_memory = description.fast_shared_memory();
-  // Those with no fast shared memory are small ones, with few registers for each thread.
-  if (!gpu.fast_shared_memory) gpu.threads_to_fill = 4096;
-  if (description.software()) {
-    // A load costs such a driver as much as dozens of multiply-adds, and spilled sums cost little.
-    gpu.thread_tile = 16;
-    gpu.threads_to_fill = 64;
+// The fewest characters to insert, delete or replace.
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (c == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
   }
-  return target;
+  return row.back();
 }
 
-// What all but the smallest OpenCL GPUs have. The largest allocation is the full profile's least.
-Target AnyOpenCl() {
-  return {.name = "opencl",
-          .kind = "opencl",
-          .gpu = GpuTarget{.workgroup_size = 64,
-                           .shared_bytes = 16 << 10,
-                           .bindings = 8,
-                           .binding_bytes = 128 << 20,
-                           .converts_half = true,
-                           .fast_shared_memory = true,
-                           .thread_tile = 8,
-                           .threads_to_fill = 16384}};
-}
-
-Target OpenClTarget(const proto::GpuDescription& description) {
-  Target target = Described(AnyOpenCl(), description);
-  // The embedded profile allows less than the floor.
-  target.gpu->binding_bytes = description.limits().binding_bytes();
-  return target;
-}
-
-// PTX runs on the GPUs of its own level and all later ones.
-struct CudaLevel {
-  int compute_capability;
-  // The first that has this level, or else the first with shfl.sync, which later GPUs insist on.
-  int ptx_version;
-  // About 256 for each multiprocessor of the level's common GPUs; 1024 on the smallest Jetsons.
-  int threads_to_fill;
-};
-
-constexpr std::array<CudaLevel, 12> kCudaLevels = {{
-    {53, 60, 1024},
-    {60, 60, 16384},
-    {61, 60, 8192},
-    {62, 60, 2048},
-    {70, 60, 16384},
-    {72, 61, 4096},
-    {75, 63, 8192},
-    {80, 70, 32768},
-    {86, 71, 16384},
-    {87, 74, 4096},
-    {89, 78, 16384},
-    {90, 78, 32768},
-}};
-
-Target CudaTarget(const CudaLevel& level) {
-  const std::string feature = absl::StrFormat("sm_%d", level.compute_capability);
-  return {.name = "cuda:" + feature,
-          .kind = "cuda",
-          .features = {feature, "float64"},
-          .llvm_triple = "nvptx64-nvidia-cuda",
-          .gpu = GpuTarget{.workgroup_size = 1024,
-                           .shared_bytes = 48 << 10,
-                           .bindings = 24,
-                           .binding_bytes = (int64_t{1} << 31) - 256,
-                           .converts_half = true,
-                           .warp_size = 32,
-                           .compute_capability = level.compute_capability,
-                           .ptx_version = level.ptx_version,
-                           .fast_shared_memory = true,
-                           .double_buffers = true,
-                           .thread_tile = 8,
-                           .threads_to_fill = level.threads_to_fill}};
-}
-
-// The newest level that the device has. A newer agent's may have later ones too.
-absl::StatusOr<Target> CudaTarget(const proto::DeviceInfo& device) {
-  for (const CudaLevel& level : std::views::reverse(kCudaLevels)) {
-    Target target = CudaTarget(level);
-    if (std::ranges::count(device.gpu().features(), target.features[0]) == 0) continue;
-    target.gpu->binding_bytes =
-        std::min(target.gpu->binding_bytes, device.gpu().limits().binding_bytes());
-    return target;
-  }
-  return absl::UnimplementedError(
-      absl::StrFormat("there is no code generator for %s; the least is cuda:sm_53", device.id()));
-}
-
-absl::StatusOr<Target> TargetFor(const proto::CpuDescription& cpu) {
-  std::optional<Target> target = FindLevel(BestTargetName(cpu));
-  if (!target) {
-    return absl::UnimplementedError(
-        absl::StrFormat("there is no code generator for this %s processor; the least is x86-64-v2",
-                        cpu.architecture()));
-  }
-  // Virtual machines report all sorts of things.
-  if (cpu.l1_bytes() > 0)
-    target->l1_bytes = std::clamp<int64_t>(cpu.l1_bytes(), 16 << 10, 64 << 10);
-  if (cpu.l2_bytes() > 0)
-    target->l2_bytes = std::clamp<int64_t>(cpu.l2_bytes(), 128 << 10, 2 << 20);
-  return *std::move(target);
+std::string NearestNames(std::string_view unknown) {
+  const std::string wanted = absl::AsciiStrToLower(std::string(unknown.substr(0, kLongestName)));
+  std::vector<std::string> names = {"host"};
+  for (const Target& target : NamedTargets()) names.push_back(target.name);
+  for (const auto& [name, meaning] : kOtherNames) names.emplace_back(name);
+  // Those that hold the word, such as a core's name alone, come first.
+  std::ranges::stable_sort(names, {}, [&](const std::string& name) {
+    return std::pair(name.find(wanted) == std::string::npos, EditDistance(name, wanted));
+  });
+  return absl::StrJoin(names.begin(), names.begin() + kNearestNames, ", ");
 }
 
 }  // namespace
@@ -176,31 +69,22 @@ bool Target::Has(std::string_view feature) const {
 }
 
 absl::StatusOr<Target> ParseTarget(std::string_view name) {
-  if (name == "host") return TargetFor(DescribeHostCpu());
-  if (std::optional<Target> target = FindLevel(name)) return *std::move(target);
-  if (name == "vulkan") return AnyVulkan();
-  if (name == "opencl") return AnyOpenCl();
-  if (name == "cuda") return CudaTarget(kCudaLevels.front());
-  std::string known = "host";
-  for (const Level& level : kLevels) known += absl::StrFormat(", %s", level.name);
-  known += ", vulkan, opencl, cuda";
-  for (const CudaLevel& level : kCudaLevels) {
-    const Target target = CudaTarget(level);
-    if (target.name == name) return target;
-    known += ", " + target.name;
+  if (name == "host") return CpuTargetFor(DescribeHostCpu());
+  for (const auto& [other_name, meaning] : kOtherNames) {
+    if (name == other_name) name = meaning;
   }
-  return absl::InvalidArgumentError(
-      absl::StrFormat("unknown target \"%s\"; the targets are: %s", name, known));
+  for (const Target& target : NamedTargets()) {
+    if (target.name == name) return target;
+  }
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "unknown target \"%s\"; the nearest are %s. A target is host, x86-64-v2, x86-64-v3, "
+      "x86-64-v4, aarch64[:CORE], armv7[:CORE], riscv64, a board, vulkan, opencl, or one such as "
+      "cuda:sm_87",
+      name, NearestNames(name)));
 }
 
 absl::StatusOr<Target> TargetFor(const proto::DeviceInfo& device) {
-  if (device.has_cpu()) return TargetFor(device.cpu());
-  if (device.kind() == "vulkan") return Described(AnyVulkan(), device.gpu());
-  if (device.kind() == "opencl") return OpenClTarget(device.gpu());
-  if (device.kind() == "cuda") return CudaTarget(device);
-  return absl::UnimplementedError(
-      absl::StrFormat("this version cannot compile for the %s device %s; upgrade ferry",
-                      device.kind(), device.id()));
+  return device.has_cpu() ? CpuTargetFor(device.cpu()) : GpuTargetFor(device);
 }
 
 }  // namespace ferry

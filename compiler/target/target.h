@@ -27,8 +27,6 @@ struct GpuTarget {
 
   // A launch can see just a part of a buffer, so a tensor may be larger than `binding_bytes`.
   bool has_windows = false;
-  // It has instructions that convert between float16 and float32.
-  bool converts_half = false;
   // The threads that can exchange values by loop::Shuffle, or 0.
   int warp_size = 0;
   // For CUDA, each with its minor number as the last digit: 87 is sm_87, and 74 is PTX 7.4.
@@ -55,14 +53,27 @@ struct Target {
   // Empty if LLVM does not make the code.
   std::string llvm_triple;
 
+  // It has instructions that convert between float16 and float32, and that round to whole numbers.
+  bool converts_half = false;
+  bool rounds = true;
+
   // If there is one, the fields below it are unused.
   std::optional<GpuTarget> gpu;
 
-  // The processor whose timings LLVM schedules for. It adds no instructions to `features`.
+  // The processor whose timings LLVM schedules for, and a switch of its scheduler. Neither adds
+  // instructions to `features`.
   std::string llvm_tune_cpu;
+  std::string llvm_tune_feature;
 
+  // Also the width of an index.
+  int address_bits = 64;
   int vector_bytes = 0;
   int vector_registers = 0;
+  // One instruction multiplies and adds, and it can take a factor from any lane of a vector.
+  bool multiplies_and_adds = true;
+  bool multiplies_by_lane = false;
+  // The cycles that a load takes from the arithmetic, even when loads keep up.
+  double load_cost = 0.05;
   int64_t l1_bytes = 0;
   int64_t l2_bytes = 0;
 
@@ -70,8 +81,8 @@ struct Target {
   int Lanes(DType dtype) const { return vector_bytes / ByteWidth(dtype); }
 };
 
-// The target that a user names: "host", "x86-64-v3", "vulkan", "cuda:sm_87". An unknown name lists
-// the known ones.
+// The target that a user names: "host", "aarch64:cortex-a76", "rpi5", "vulkan", "cuda:sm_87". An
+// unknown name lists the nearest.
 absl::StatusOr<Target> ParseTarget(std::string_view name);
 
 // The best target that the device runs, with the device's own caches or limits.

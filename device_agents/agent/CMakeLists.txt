@@ -1,15 +1,15 @@
-find_package(CLI11 CONFIG REQUIRED)
-
 add_executable(ferry-agent
   agent.cc
   channel.cc
   device_queue.cc
   flags.cc
   main.cc
+  run_module.cc
   session.cc
   spawner.cc
   worker.cc)
-target_link_libraries(ferry-agent PRIVATE ferry_rpc ferry_runtime ferry_worker_proto absl::cleanup
-                                          CLI11::CLI11)
+target_link_libraries(ferry-agent PRIVATE ferry_arrays ferry_rpc ferry_runtime ferry_worker_proto
+                                          absl::cleanup CLI11::CLI11)
+target_precompile_headers(ferry-agent REUSE_FROM ferry_headers)
 # Parsing flags takes no time, and optimising CLI11 takes a lot.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

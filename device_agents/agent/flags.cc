@@ -13,6 +13,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "common/cache_root.h"
+#include "common/exit_status.h"
+#include "common/host_cpu.h"
 #include "common/status.h"
 #include "common/version.h"
 #include "device_agents/runtime/selector.h"
@@ -28,6 +30,7 @@ constexpr const char* kFooter = R"(A SIZE is a count of bytes, or of K, M, G or 
 Examples:
   ferry-agent --listen 127.0.0.1:7070
   ferry-agent --listen 127.0.0.1:0 --name bench1 --label room=lab --cache-size 20G
+  ferry-agent run model.ferry --input x.npy    (with no network; see ferry-agent run --help)
 
 SIGTERM or SIGINT lets running calls finish, then exits; a second one stops them.)";
 
@@ -85,7 +88,37 @@ std::string DefaultCacheDir() {
   return root / "agent";
 }
 
-// Throws CLI11's errors too.
+void AddCores(CLI::App& app, CpuOptions& cpu) {
+  app.add_option("--cores", cpu.cores, "The cores that runs use: big, little, all, or as 0-3,6")
+      ->type_name("CORES")
+      ->capture_default_str();
+}
+
+// `argv` starts at the word "run". These two throw CLI11's errors too.
+RunFlags ParseRun(CLI::App& app, int argc, char** argv) {
+  RunFlags flags;
+  app.add_option("MODULE", flags.module, "A .ferry file")->required()->type_name("");
+  const auto option = [&](const char* names, auto& value, const char* placeholder,
+                          const char* help) {
+    return app.add_option(names, value, help)->option_text(placeholder)->allow_extra_args(false);
+  };
+  option("-i,--input", flags.inputs, "[NAME=]FILE", "A .npy, a .npz or an ONNX .pb; repeatable");
+  option("-o,--output", flags.output, "OUT.npz", "Save the outputs (default: sum them up)");
+  option("--runs", flags.runs, "N", "Also time N runs; with no --output, inputs may be made up")
+      ->check(CLI::Range(1, INT_MAX));
+  option("--dim", flags.dims, "NAME=N", "The size of a symbolic dimension; repeatable");
+  option("--device", flags.device, "SEL", "A kind, or KIND:INDEX (default: cpu)");
+  option("--threads", flags.threads, "N", "Default: one for each of the cores")
+      ->check(CLI::Range(1, INT_MAX));
+  AddCores(app, flags.cpu);
+  app.footer(
+      "Examples:\n"
+      "  ferry-agent run model.ferry --input x.npy --output out.npz\n"
+      "  ferry-agent run model.ferry --device vulkan --runs 50");
+  app.parse(argc, argv);
+  return flags;
+}
+
 AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   AgentFlags flags{.name = DefaultName()};
   std::vector<std::string> labels;
@@ -110,6 +143,9 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   app.add_option("--max-input-size", max_input_size, "The most memory for the inputs of one call")
       ->type_name("SIZE")
       ->capture_default_str();
+  AddCores(app, flags.cpu);
+  app.add_flag("--stop-with-stdin", flags.stop_with_stdin,
+               "Take the end of standard input for SIGTERM");
   app.set_version_flag("--version", "ferry-agent " + Version());
   app.footer(kFooter);
   app.get_formatter()->column_width(32);
@@ -122,6 +158,8 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
         flags.name);
   }
   flags.labels = ParseLabels(labels);
+  // Refuses cores that are not there.
+  DescribeHostCpu(flags.cpu.cores);
   if (flags.cache_dir.empty()) flags.cache_dir = DefaultCacheDir();
   flags.cache_bytes = ParseSize("--cache-size", cache_size);
   flags.input_limit_bytes = ParseSize("--max-input-size", max_input_size);
@@ -130,18 +168,21 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
 
 }  // namespace
 
-std::variant<AgentFlags, int> ParseFlags(int argc, char** argv) {
-  CLI::App app(kDescription, "ferry-agent");
+std::variant<AgentFlags, RunFlags, int> ParseFlags(int argc, char** argv) {
+  const bool run = argc > 1 && std::string_view(argv[1]) == "run";
+  CLI::App app(run ? "Runs or times a module on this machine.\n" : kDescription,
+               run ? "ferry-agent run" : "ferry-agent");
   try {
+    if (run) return ParseRun(app, argc - 1, argv + 1);
     return Parse(app, argc, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    std::cerr << "error: " << error.what() << "; see ferry-agent --help\n";
+    std::cerr << "error: " << error.what() << "; see " << app.get_name() << " --help\n";
   } catch (const Error& error) {
     std::cerr << "error: " << error.what() << "\n";
   }
-  return kExitBadUsage;
+  return kBadUsage;
 }
 
 }  // namespace ferry

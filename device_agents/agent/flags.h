@@ -6,11 +6,11 @@
 #include <map>
 #include <string>
 #include <variant>
+#include <vector>
+
+#include "device_agents/cpu/cpu_device.h"
 
 namespace ferry {
-
-inline constexpr int kExitFailed = 1;
-inline constexpr int kExitBadUsage = 2;
 
 struct AgentFlags {
   std::string listen;
@@ -20,10 +20,24 @@ struct AgentFlags {
   std::string cache_dir;
   int64_t cache_bytes = 0;
   int64_t input_limit_bytes = 0;
+  CpuOptions cpu;
+  bool stop_with_stdin = false;
+};
+
+// Of `ferry-agent run`.
+struct RunFlags {
+  std::string module;
+  std::vector<std::string> inputs;
+  std::vector<std::string> dims;
+  std::string output;
+  std::string device = "cpu";
+  CpuOptions cpu;
+  int threads = 0;
+  int runs = 0;
 };
 
 // The flags with their defaults filled in, or the status to exit with, after printing the help, the
 // version or an error.
-std::variant<AgentFlags, int> ParseFlags(int argc, char** argv);
+std::variant<AgentFlags, RunFlags, int> ParseFlags(int argc, char** argv);
 
 }  // namespace ferry

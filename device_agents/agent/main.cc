@@ -1,16 +1,21 @@
-// ferry-agent: serves this machine's devices until a signal ends it.
+// ferry-agent: serves this machine's devices until a signal ends it, or runs one module.
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <iostream>
 #include <memory>
+#include <thread>
 #include <utility>
 #include <variant>
 
+#include "common/exit_status.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "device_agents/agent/agent.h"
 #include "device_agents/agent/flags.h"
+#include "device_agents/agent/run_module.h"
 #include "device_agents/agent/spawner.h"
 #include "device_agents/agent/worker.h"
 #include "device_agents/runtime/watchdog.h"
@@ -56,12 +61,21 @@ void AwaitIdle(const Agent& agent, absl::Duration limit, const sigset_t& signals
   }
 }
 
+// So that an agent started over ssh ends with the connection, whatever ends that.
+void StopWithStdin() {
+  std::thread([] {
+    for (char byte = 0; read(STDIN_FILENO, &byte, 1) > 0;) {
+    }
+    kill(getpid(), SIGTERM);
+  }).detach();
+}
+
 void Serve(const AgentFlags& flags) {
   const ListenAddress address = OrThrow(ListenAddress::Check(flags.listen, flags.insecure));
   const sigset_t signals = BlockSignals();
   RaiseDescriptorLimit();
-  Spawner spawner(
-      [&](FileDescriptor socket) { WorkerMain(std::move(socket), flags.name, flags.labels); });
+  Spawner spawner([&](FileDescriptor socket) { WorkerMain(std::move(socket), flags); });
+  if (flags.stop_with_stdin) StopWithStdin();
   BlobCache cache(flags.cache_dir, flags.cache_bytes);
   Agent agent(spawner, cache, flags.input_limit_bytes);
   const std::unique_ptr<Listener> listener = OrThrow(Listen(address, agent));
@@ -89,9 +103,11 @@ void Serve(const AgentFlags& flags) {
 int main(int argc, char** argv) {
   const auto flags = ferry::ParseFlags(argc, argv);
   if (const int* exit_status = std::get_if<int>(&flags)) return *exit_status;
-  const absl::Status status =
-      ferry::Catch([&] { ferry::Serve(std::get<ferry::AgentFlags>(flags)); });
-  if (status.ok()) return 0;
-  std::cerr << "error: " << status.message() << '\n';
-  return absl::IsInvalidArgument(status) ? ferry::kExitBadUsage : ferry::kExitFailed;
+  const absl::Status status = ferry::Catch([&] {
+    const auto* run = std::get_if<ferry::RunFlags>(&flags);
+    run != nullptr ? ferry::RunModule(*run) : ferry::Serve(std::get<ferry::AgentFlags>(flags));
+  });
+  if (!status.ok())
+    std::cerr << "error: " << ferry::Printable(std::string(status.message())) << '\n';
+  return ferry::ExitStatus(status);
 }

@@ -228,7 +228,8 @@ class Session {
       if (__builtin_add_overflow(needed, DeclaredBytes(input), &needed)) needed = INT64_MAX;
     }
     // Asking the system takes longer than a whole small call.
-    const int64_t free = large ? AvailableMemory().value_or(INT64_MAX) : INT64_MAX;
+    const int64_t free =
+        std::min(Bytes::kMaxSize, large ? AvailableMemory().value_or(INT64_MAX) : INT64_MAX);
     const int64_t limit = machine_.input_limit_bytes;
     if (needed <= std::min(free, limit)) return;
     throw Refusal(absl::ResourceExhaustedError(absl::StrFormat(

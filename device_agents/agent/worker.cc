@@ -25,9 +25,8 @@ constexpr absl::Duration kHeartbeatInterval = absl::Milliseconds(200);
 
 class Worker {
  public:
-  Worker(FileDescriptor socket, const std::string& name,
-         const std::map<std::string, std::string>& labels)
-      : channel_(std::move(socket)), name_(name), labels_(labels) {}
+  Worker(FileDescriptor socket, const AgentFlags& flags)
+      : channel_(std::move(socket)), flags_(flags) {}
 
   // Ends by throwing, once the channel has closed.
   [[noreturn]] void Serve() {
@@ -53,7 +52,7 @@ class Worker {
   }
 
   void ListDevices(const std::string& kind) {
-    const FoundDevices found = LocalDevices(kind, name_, labels_);
+    const FoundDevices found = LocalDevices(kind, flags_.name, flags_.labels, flags_.cpu);
     proto::WorkerReply reply;
     proto::ListDevicesReply& list = *reply.mutable_devices();
     for (const auto& device : found.devices) *list.add_devices() = device->info();
@@ -69,7 +68,8 @@ class Worker {
               ? Bytes()
               : OrThrow(MapFile(channel_.ReceiveDescriptors(1).front(), blob.hash())));
     }
-    const std::unique_ptr<Device> device = OpenLocalDevice(request.device(), labels_);
+    const std::unique_ptr<Device> device =
+        OpenLocalDevice(request.device(), flags_.labels, flags_.cpu);
     if (!device) {
       throw Error(absl::StatusCode::kUnavailable,
                   absl::StrFormat("device %s has gone; restart the agent", request.device()));
@@ -152,17 +152,15 @@ class Worker {
   }
 
   Channel channel_;
-  const std::string& name_;
-  const std::map<std::string, std::string>& labels_;
+  const AgentFlags& flags_;
   std::unique_ptr<Executable> executable_;
   std::vector<Bytes> staged_;
 };
 
 }  // namespace
 
-void WorkerMain(FileDescriptor socket, const std::string& name,
-                const std::map<std::string, std::string>& labels) {
-  Worker(std::move(socket), name, labels).Serve();
+void WorkerMain(FileDescriptor socket, const AgentFlags& flags) {
+  Worker(std::move(socket), flags).Serve();
 }
 
 }  // namespace ferry

@@ -2,16 +2,12 @@
 
 #pragma once
 
-#include <map>
-#include <string>
-
 #include "common/file.h"
+#include "device_agents/agent/flags.h"
 
 namespace ferry {
 
-// Answers the requests of proto/worker.proto until the agent closes `socket`. The name and the
-// labels are the agent's, for its devices to carry.
-void WorkerMain(FileDescriptor socket, const std::string& name,
-                const std::map<std::string, std::string>& labels);
+// Answers the requests of proto/worker.proto until the agent closes `socket`.
+void WorkerMain(FileDescriptor socket, const AgentFlags& flags);
 
 }  // namespace ferry

@@ -1,8 +1,10 @@
 #include "device_agents/cpu/cpu_device.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
+#include "common/cpu_models.h"
 #include "common/host_cpu.h"
 #include "common/status.h"
 #include "device_agents/cpu/huge_pages.h"
@@ -22,13 +24,26 @@ constexpr int kMaxThreads = 1024;
 // Roughly that of one core. It decides only how finely a launch is split.
 constexpr Pace kCorePace = {.flops = 50, .bytes = 20};
 
+// Kernels count in integers as wide as an address.
+void RequireNativeCounts(const Plan& plan) {
+  const auto fits = [](int64_t count) { return std::in_range<intptr_t>(count); };
+  for (const Plan::Launch& launch : plan.launches) {
+    if (fits(launch.tasks) && std::ranges::all_of(launch.scalars, fits)) continue;
+    throw Error(absl::StatusCode::kResourceExhausted,
+                "inputs of these shapes are too large for the device's 32-bit address space; use a "
+                "64-bit system");
+  }
+}
+
 class CpuEngine final : public Engine {
  public:
-  CpuEngine(const Program& program, const std::vector<Bytes>& blobs, int threads)
+  CpuEngine(const Program& program, const std::vector<Bytes>& blobs, int threads,
+            absl::Duration spin, std::vector<int> cores)
       : program_(program),
         code_(blobs[program.code_blob]),
         addresses_(program.buffers.size()),
-        pool_(threads) {
+        cores_(std::move(cores)),
+        pool_(threads, spin, cores_) {
     for (const Program::Kernel& kernel : program.kernels) {
       kernels_.push_back(code_.FindKernel(kernel.name));
     }
@@ -39,6 +54,7 @@ class CpuEngine final : public Engine {
   }
 
   void Reserve(const Plan& plan) override {
+    RequireNativeCounts(plan);
     const int64_t bytes = ScratchOffset(plan, threads());
     const auto held = static_cast<int64_t>(workspace_.size());
     RequireMemory(AddBytes(std::max(bytes, held), plan.output_bytes), held,
@@ -49,6 +65,7 @@ class CpuEngine final : public Engine {
   absl::Duration Execute(const Plan& plan, std::span<const Tensor> inputs,
                          std::span<Tensor> outputs, Watchdog& watchdog,
                          std::span<absl::Duration> step_times) override {
+    const PinnedThread pinned(cores_);
     const absl::Duration start = MonotonicTime();
     const KernelFloatMode mode;
     BindBuffers(plan, inputs, outputs);
@@ -143,16 +160,19 @@ class CpuEngine final : public Engine {
   std::vector<std::vector<void*>> arguments_;  // Of each launch.
   std::byte* scratch_ = nullptr;
   int64_t scratch_stride_ = 0;
+  const std::vector<int> cores_;  // Empty if any will do.
   ThreadPool pool_;
 };
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(const std::string& agent_name, const std::map<std::string, std::string>& labels) {
+  CpuDevice(const std::string& agent_name, const std::map<std::string, std::string>& labels,
+            const CpuOptions& options)
+      : spin_(options.spin) {
     info_.set_id(agent_name + "/cpu:0");
     info_.set_kind("cpu");
-    info_.set_name(HostCpuName());
-    *info_.mutable_cpu() = DescribeHostCpu();
+    *info_.mutable_cpu() = DescribeHostCpu(options.cores);
+    info_.set_name(HostCpuName(info_.cpu()));
     info_.set_target(BestTargetName(info_.cpu()));
     info_.mutable_labels()->insert(labels.begin(), labels.end());
   }
@@ -167,20 +187,24 @@ class CpuDevice final : public Device {
           options.threads, kMaxThreads));
     }
     const int threads = options.threads == 0 ? info_.cpu().cores() : options.threads;
+    std::vector<int> cores(info_.cpu().core_ids().begin(), info_.cpu().core_ids().end());
+    if (cores == AllowedCores()) cores.clear();
     return LoadExecutable(module, info_, [&](const Program& program) {
-      return std::make_unique<CpuEngine>(program, module.blobs, threads);
+      return std::make_unique<CpuEngine>(program, module.blobs, threads, spin_, cores);
     });
   }
 
  private:
+  absl::Duration spin_;
   proto::DeviceInfo info_;
 };
 
 }  // namespace
 
 std::unique_ptr<Device> MakeCpuDevice(const std::string& agent_name,
-                                      const std::map<std::string, std::string>& labels) {
-  return std::make_unique<CpuDevice>(agent_name, labels);
+                                      const std::map<std::string, std::string>& labels,
+                                      const CpuOptions& options) {
+  return std::make_unique<CpuDevice>(agent_name, labels, options);
 }
 
 }  // namespace ferry

@@ -10,6 +10,7 @@
 #include <limits>
 #include <system_error>
 
+#include "common/cores.h"
 #include "common/status.h"
 
 namespace ferry {
@@ -25,18 +26,18 @@ constexpr double kMaxChunkNanoseconds = 4e6;
 // A share is taken by halves, down to this fraction of it: six chunks in all.
 constexpr double kSmallestFraction = 1.0 / 32;
 
-// A wait first spins, then offers its core to other threads as it spins, then sleeps. Waking costs
-// tens of microseconds, so workers stay up across a serial launch and from one run to the next.
+// A wait first spins, then offers its core to other threads as it spins, then sleeps.
 constexpr microseconds kBusyTime(50);
+// For the caller, whose workers are known to be busy.
 constexpr microseconds kSpinTime(2000);
 constexpr microseconds kNapTime(100);
 
 constexpr uint32_t kSleeping = 1;
 constexpr int64_t kMaxUnits = int64_t{1} << 30;
 
-// Returns false if `ready` is still false after kSpinTime.
+// Returns false if `ready` is still false after `limit`.
 template <typename Condition>
-bool SpinUntil(const Condition& ready) {
+bool SpinUntil(const Condition& ready, microseconds limit) {
   if (ready()) return true;
   const auto start = std::chrono::steady_clock::now();
   while (true) {
@@ -45,7 +46,7 @@ bool SpinUntil(const Condition& ready) {
       if (ready()) return true;
     }
     const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited > kSpinTime) return false;
+    if (waited > limit) return false;
     if (waited > kBusyTime) std::this_thread::yield();
   }
 }
@@ -63,7 +64,9 @@ int64_t PartsIn(double wanted, int64_t count, double total) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::ThreadPool(int threads, absl::Duration spin, std::span<const int> cores)
+    : spin_(absl::ToChronoMicroseconds(spin)), shares_(threads) {
+  const PinnedThread pinned(cores);
   workers_.reserve(threads - 1);
   try {
     for (int thread = 1; thread < threads; ++thread) {
@@ -145,7 +148,7 @@ void ThreadPool::Signal() {
 // Returns the signal, without its sleeping bit, once that is no longer `seen`.
 uint32_t ThreadPool::AwaitSignal(uint32_t seen) {
   const auto current = [&] { return launch_.signal.load() & ~kSleeping; };
-  SpinUntil([&] { return current() != seen; });
+  SpinUntil([&] { return current() != seen; }, spin_);
   while (current() == seen) {
     uint32_t awake = seen;
     launch_.signal.compare_exchange_strong(awake, seen | kSleeping);
@@ -195,7 +198,7 @@ void ThreadPool::DropUntaken() {
 
 void ThreadPool::AwaitWorkers() const {
   const auto done = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
-  if (SpinUntil(done)) return;
+  if (SpinUntil(done, kSpinTime)) return;
   while (!done()) std::this_thread::sleep_for(kNapTime);
 }
 

@@ -8,12 +8,15 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "absl/time/time.h"
 #include "device_agents/cpu/processor.h"
 
 namespace ferry {
@@ -23,8 +26,9 @@ class ThreadPool {
   // Runs the tasks from `begin` up to `end` on the thread numbered `thread`. It must not throw.
   using Body = absl::FunctionRef<void(int64_t begin, int64_t end, int thread)>;
 
-  // The caller of Run() is thread 0 of `threads`. Throws Error if the others cannot be started.
-  explicit ThreadPool(int threads);
+  // The caller of Run() is thread 0 of `threads`. The others spin for `spin` before they sleep,
+  // and keep to `cores` if there are any. Throws Error if they cannot be started.
+  ThreadPool(int threads, absl::Duration spin, std::span<const int> cores = {});
   ~ThreadPool();
 
   int threads() const { return static_cast<int>(shares_.size()); }
@@ -71,6 +75,7 @@ class ThreadPool {
   void Serve(int thread);
   void Close();
 
+  const std::chrono::microseconds spin_;
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
   Launch launch_;

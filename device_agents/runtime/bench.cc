@@ -65,4 +65,13 @@ BenchResult RunBench(const BenchOptions& options, const std::function<absl::Dura
   return result;
 }
 
+std::optional<std::string> TimingWarning(const proto::DeviceInfo& device) {
+  if (!device.cpu().emulator().empty()) {
+    return absl::StrFormat("%s is emulated by %s, so its times say nothing of a real processor",
+                           device.id(), device.cpu().emulator());
+  }
+  if (!device.gpu().software()) return std::nullopt;
+  return device.id() + " is a software driver, so its times say nothing of a real GPU";
+}
+
 }  // namespace ferry

@@ -78,6 +78,13 @@ class Executable {
   virtual const LoadReport& load_report() const = 0;
   virtual absl::StatusOr<RunResult> Run(std::span<const Tensor> inputs,
                                         const CallOptions& options) = 0;
+  // As Run(), into the caller's own tensors, which must have the outputs' types and shapes and
+  // overlap nothing. Returns the device's time.
+  virtual absl::StatusOr<absl::Duration> RunInto(std::span<const Tensor> /*inputs*/,
+                                                 std::span<const Tensor> /*outputs*/,
+                                                 const CallOptions& /*options*/) {
+    return absl::UnimplementedError("this device cannot write to the caller's tensors");
+  }
   virtual absl::StatusOr<BenchResult> Bench(std::span<const Tensor> inputs,
                                             const BenchOptions& bench,
                                             const CallOptions& options) = 0;
@@ -95,7 +102,7 @@ class Device {
   virtual ~Device() = default;
 
   virtual const proto::DeviceInfo& info() const = 0;
-  // Takes the first variant that the device can run; if there is none, the error names what the
+  // Takes the best variant that the device can run; if there is none, the error names what the
   // device lacks. The result needs neither the module nor the device to stay alive.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Load(const Module& module,
                                                            const LoadOptions& options) = 0;

@@ -8,11 +8,12 @@
 #include <string>
 #include <vector>
 
+#include "device_agents/cpu/cpu_device.h"
 #include "device_agents/runtime/device.h"
 
 namespace ferry {
 
-// The kinds that this build has a back end for, "cpu" first.
+// The kinds that there are back ends for, "cpu" first.
 std::vector<std::string> LocalKinds();
 
 struct FoundDevices {
@@ -24,10 +25,15 @@ struct FoundDevices {
 // Each device has the id "AGENT_NAME/KIND:INDEX" and carries `labels`. The CPU starts no thread
 // until a module is loaded.
 FoundDevices LocalDevices(const std::string& kind, const std::string& agent_name,
-                          const std::map<std::string, std::string>& labels);
+                          const std::map<std::string, std::string>& labels,
+                          const CpuOptions& cpu = {});
 
 // The device whose id LocalDevices() gave as `id`, or null if it is there no longer.
 std::unique_ptr<Device> OpenLocalDevice(const std::string& id,
-                                        const std::map<std::string, std::string>& labels);
+                                        const std::map<std::string, std::string>& labels,
+                                        const CpuOptions& cpu = {});
+
+// The first device that a selector matches, under the agent name "local". Throws Error.
+std::unique_ptr<Device> SelectLocalDevice(const std::string& selector, const CpuOptions& cpu);
 
 }  // namespace ferry

@@ -16,6 +16,12 @@ constexpr int64_t kAlwaysAvailable = int64_t{16} << 20;
 }  // namespace
 
 void RequireMemory(int64_t needed, int64_t reusable, const char* purpose) {
+  if (needed > Bytes::kMaxSize) {
+    throw Error(absl::StatusCode::kResourceExhausted,
+                absl::StrFormat("%d bytes are needed for %s, too many for the device's 32-bit "
+                                "address space; use a 64-bit system",
+                                needed, purpose));
+  }
   if (needed - reusable <= kAlwaysAvailable) return;
   const std::optional<int64_t> available = AvailableMemory();
   if (!available || needed - reusable <= *available) return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -17,6 +18,33 @@ namespace {
 
 // Plans share one arena, so each costs only its numbers.
 constexpr size_t kMaxPlans = 64;
+
+bool Overlap(const Bytes& a, const Bytes& b) {
+  const auto distance = [](const Bytes& from, const Bytes& to) {
+    return reinterpret_cast<uintptr_t>(to.data()) - reinterpret_cast<uintptr_t>(from.data());
+  };
+  return a.size() > 0 && b.size() > 0 && (distance(a, b) < a.size() || distance(b, a) < b.size());
+}
+
+void RequireOutputs(std::span<const Port> ports, const Plan& plan, std::span<const Tensor> inputs,
+                    std::span<const Tensor> outputs) {
+  if (outputs.size() != ports.size()) {
+    Fail("the model has %d output(s), but %d are given", ports.size(), outputs.size());
+  }
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Tensor& output = outputs[i];
+    if (output.dtype() != ports[i].dtype || output.dims() != plan.output_dims[i]) {
+      Fail("output \"%s\" must be %s%s, but it is %s%s", ports[i].name, Name(ports[i].dtype),
+           ToString(plan.output_dims[i]), Name(output.dtype()), ToString(output.dims()));
+    }
+    const auto overlaps = [&](const Tensor& other) {
+      return Overlap(output.bytes(), other.bytes());
+    };
+    if (std::ranges::any_of(inputs, overlaps) || std::ranges::any_of(outputs.first(i), overlaps)) {
+      Fail("output \"%s\" overlaps another tensor; give it memory of its own", ports[i].name);
+    }
+  }
+}
 
 class LocalExecutable final : public Executable {
  public:
@@ -38,6 +66,12 @@ class LocalExecutable final : public Executable {
       const absl::Duration time = call.Execute();
       return RunResult{call.TakeOutputs(), time};
     });
+  }
+
+  absl::StatusOr<absl::Duration> RunInto(std::span<const Tensor> inputs,
+                                         std::span<const Tensor> outputs,
+                                         const CallOptions& options) override {
+    return Catch([&] { return Call(*this, inputs, options, outputs).Execute(); });
   }
 
   absl::StatusOr<BenchResult> Bench(std::span<const Tensor> inputs, const BenchOptions& bench,
@@ -74,13 +108,19 @@ class LocalExecutable final : public Executable {
   // One caller's turn, with the plan and the outputs for its inputs.
   class Call {
    public:
-    Call(LocalExecutable& executable, std::span<const Tensor> inputs, const CallOptions& options)
+    Call(LocalExecutable& executable, std::span<const Tensor> inputs, const CallOptions& options,
+         std::optional<std::span<const Tensor>> outputs = std::nullopt)
         : watchdog_(options),
           turn_(executable.AwaitTurn(options.queue_timeout, watchdog_)),
           engine_(*executable.engine_),
           plan_(executable.PlanFor(inputs)),
           inputs_(inputs) {
-      const std::vector<TensorSpec>& specs = executable.program_.signature.outputs();
+      const std::vector<Port>& specs = executable.program_.signature.outputs();
+      if (outputs) {
+        RequireOutputs(specs, plan_, inputs, *outputs);
+        outputs_.assign(outputs->begin(), outputs->end());
+        return;
+      }
       outputs_.reserve(specs.size());
       for (size_t i = 0; i < specs.size(); ++i) {
         outputs_.emplace_back(specs[i].dtype, plan_.output_dims[i]);

@@ -32,21 +32,11 @@ class Evaluator {
   std::vector<int64_t> values_;
 };
 
-Dims OutputDims(const TensorSpec& output, const SymbolValues& symbols) {
-  Dims dims;
-  for (const Size& size : output.shape) dims.push_back(size.Evaluate(symbols));
-  if (std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; })) {
-    Fail("the inputs are too small for the model: output \"%s\" %s would have shape %s",
-         output.name, ToString(output.shape), ToString(dims));
-  }
-  return dims;
-}
-
 // Kernels stay within a buffer's size, so it must be that of the caller's tensor behind it.
 void RequireTensorsSize(const Program& program, const Plan& plan, const Program::Buffer& buffer,
                         int64_t bytes) {
   const bool input = buffer.kind == Kind::kInput;
-  const TensorSpec& spec =
+  const Port& spec =
       (input ? program.signature.inputs() : program.signature.outputs())[buffer.index];
   const int64_t actual =
       ByteCount(spec.dtype, (input ? plan.input_dims : plan.output_dims)[buffer.index]);
@@ -99,7 +89,7 @@ Plan MakePlan(const Program& program, std::span<const Tensor> inputs) {
     plan.input_dims.push_back(input.dims());
     plan.input_bytes += static_cast<int64_t>(input.bytes().size());
   }
-  for (const TensorSpec& output : program.signature.outputs()) {
+  for (const Port& output : program.signature.outputs()) {
     plan.output_dims.push_back(OutputDims(output, symbols));
     plan.output_bytes =
         AddBytes(plan.output_bytes, ByteCount(output.dtype, plan.output_dims.back()));
@@ -112,8 +102,7 @@ Plan MakePlan(const Program& program, std::span<const Tensor> inputs) {
 
 bool PlanFits(const Program& program, const Plan& plan, std::span<const Tensor> inputs) {
   return std::ranges::equal(inputs, plan.input_dims, {}, &Tensor::dims) &&
-         std::ranges::equal(inputs, program.signature.inputs(), {}, &Tensor::dtype,
-                            &TensorSpec::dtype);
+         std::ranges::equal(inputs, program.signature.inputs(), {}, &Tensor::dtype, &Port::dtype);
 }
 
 }  // namespace ferry

@@ -102,7 +102,7 @@ class ProgramReader {
   }
 
   // An input that nothing reads may have none.
-  void RequireOneBufferEach(Kind kind, const std::vector<TensorSpec>& tensors) const {
+  void RequireOneBufferEach(Kind kind, const std::vector<Port>& tensors) const {
     std::vector<int> counts(tensors.size());
     for (const Program::Buffer& buffer : program_.buffers) {
       if (buffer.kind == kind) ++counts[buffer.index];

@@ -16,13 +16,13 @@ Size ParseManifestSize(const std::string& text) {
   }
 }
 
-TensorSpec ParseSpec(const proto::TensorSignature& tensor) {
+Port ParseSpec(const proto::TensorSignature& tensor) {
   const std::optional<DType> dtype = ParseDType(tensor.dtype());
   if (!dtype) {
     InvalidManifest(
         absl::StrFormat("\"%s\" has the unknown type \"%s\"", tensor.name(), tensor.dtype()));
   }
-  TensorSpec spec{tensor.name(), *dtype};
+  Port spec{tensor.name(), *dtype};
   for (const std::string& text : tensor.shape()) {
     spec.shape.push_back(ParseManifestSize(text));
     if (spec.shape.back().constant().value_or(0) < 0) {
@@ -32,16 +32,16 @@ TensorSpec ParseSpec(const proto::TensorSignature& tensor) {
   return spec;
 }
 
-void RequireCount(const std::vector<TensorSpec>& specs, size_t count) {
+void RequireCount(const std::vector<Port>& specs, size_t count) {
   if (count == specs.size()) return;
-  const auto describe = [](std::string* out, const TensorSpec& spec) {
+  const auto describe = [](std::string* out, const Port& spec) {
     absl::StrAppendFormat(out, "\"%s\" %s%s", spec.name, Name(spec.dtype), ToString(spec.shape));
   };
   Fail("the model takes %d input%s (%s), but was given %d", specs.size(),
        specs.size() == 1 ? "" : "s", absl::StrJoin(specs, ", ", describe), count);
 }
 
-void RequireTypeAndRank(const TensorSpec& spec, const Tensor& tensor) {
+void RequireTypeAndRank(const Port& spec, const Tensor& tensor) {
   if (tensor.dtype() != spec.dtype) {
     Fail("input \"%s\" has type %s, but the model expects %s", spec.name, Name(tensor.dtype()),
          Name(spec.dtype));
@@ -54,6 +54,16 @@ void RequireTypeAndRank(const TensorSpec& spec, const Tensor& tensor) {
 
 }  // namespace
 
+Dims OutputDims(const Port& output, const SymbolValues& symbols) {
+  Dims dims;
+  for (const Size& size : output.shape) dims.push_back(size.Evaluate(symbols));
+  if (std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; })) {
+    Fail("the inputs are too small for the model: output \"%s\" %s would have shape %s",
+         output.name, ToString(output.shape), ToString(dims));
+  }
+  return dims;
+}
+
 void InvalidManifest(const std::string& how) {
   Fail("the module is invalid: %s; recompile it", how);
 }
@@ -65,13 +75,13 @@ absl::StatusOr<Signature> Signature::Parse(const proto::Manifest& manifest) {
 Signature::Signature(const proto::Manifest& manifest) {
   for (const auto& input : manifest.inputs()) inputs_.push_back(ParseSpec(input));
   for (const auto& output : manifest.outputs()) outputs_.push_back(ParseSpec(output));
-  for (const TensorSpec& input : inputs_) {
+  for (const Port& input : inputs_) {
     for (const Size& dim : input.shape) {
       if (const auto symbol = dim.symbol()) symbols_.insert(*symbol);
     }
   }
   for (const auto* specs : {&inputs_, &outputs_}) {
-    for (const TensorSpec& spec : *specs) {
+    for (const Port& spec : *specs) {
       for (const Size& dim : spec.shape) RequireKnownSymbols(dim);
     }
   }
@@ -120,7 +130,7 @@ absl::StatusOr<SymbolValues> Signature::Bind(std::span<const Tensor> inputs) con
 }
 
 void Signature::RequireShape(size_t input, const Tensor& tensor, const SymbolValues& values) const {
-  const TensorSpec& spec = inputs_[input];
+  const Port& spec = inputs_[input];
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     const int64_t expected = spec.shape[axis].Evaluate(values);
     if (tensor.dims()[axis] == expected) continue;
@@ -144,7 +154,7 @@ std::string Signature::Origins(const Shape& sizes, const SymbolValues& values) c
   std::set<std::string> unexplained;
   for (const Size& size : sizes) size.CollectSymbols(unexplained);
   std::vector<std::string> origins;
-  for (const TensorSpec& input : inputs_) {
+  for (const Port& input : inputs_) {
     for (size_t axis = 0; axis < input.shape.size(); ++axis) {
       const auto symbol = input.shape[axis].symbol();
       if (!symbol || unexplained.erase(*symbol) == 0) continue;

@@ -8,25 +8,20 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/port.h"
 #include "common/size.h"
 #include "common/tensor.h"
 #include "proto/module.pb.h"
 
 namespace ferry {
 
-struct TensorSpec {
-  std::string name;
-  DType dtype = DType::kFloat32;
-  Shape shape;
-};
-
 class Signature {
  public:
   // Refuses an unknown type, a malformed size, and a symbol that no input gives a value.
   static absl::StatusOr<Signature> Parse(const proto::Manifest& manifest);
 
-  const std::vector<TensorSpec>& inputs() const { return inputs_; }
-  const std::vector<TensorSpec>& outputs() const { return outputs_; }
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
   const std::set<std::string>& symbols() const { return symbols_; }
 
   // The value of every symbol, if `inputs` have the right count, types and shapes, and pass the
@@ -54,11 +49,14 @@ class Signature {
   void RequirePasses(const Check& check, const SymbolValues& values) const;
   std::string Origins(const Shape& sizes, const SymbolValues& values) const;
 
-  std::vector<TensorSpec> inputs_;
-  std::vector<TensorSpec> outputs_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
   std::set<std::string> symbols_;
   std::vector<Check> checks_;
 };
+
+// Throws Error if one would be negative.
+Dims OutputDims(const Port& output, const SymbolValues& symbols);
 
 // Throws the Error for a manifest that breaks the rules of proto/module.proto.
 [[noreturn]] void InvalidManifest(const std::string& how);

@@ -52,6 +52,19 @@ std::optional<std::string> Shortfall(const proto::Requirements& needs,
                          gpu ? "device" : "CPU");
 }
 
+// Of the variants that need as much as the first that runs, one may be for this very core.
+int TunedForDevice(const proto::Manifest& manifest, int first, const proto::DeviceInfo& device) {
+  const int features = manifest.variants(first).requirements().features_size();
+  for (int i = first; i < manifest.variants_size(); ++i) {
+    const proto::Variant& variant = manifest.variants(i);
+    if (variant.target() == device.target() && variant.requirements().features_size() == features &&
+        !Shortfall(variant.requirements(), device)) {
+      return i;
+    }
+  }
+  return first;
+}
+
 }  // namespace
 
 absl::StatusOr<int> ChooseVariant(const proto::Manifest& manifest,
@@ -63,7 +76,7 @@ absl::StatusOr<int> ChooseVariant(const proto::Manifest& manifest,
   for (int i = 0; i < manifest.variants_size(); ++i) {
     const proto::Variant& variant = manifest.variants(i);
     const std::optional<std::string> shortfall = Shortfall(variant.requirements(), device);
-    if (!shortfall) return i;
+    if (!shortfall) return TunedForDevice(manifest, i, device);
     reasons.push_back(absl::StrFormat("its code for %s %s", variant.target(), *shortfall));
   }
   // A GPU's target says nothing of its limits.

@@ -8,8 +8,9 @@
 
 namespace ferry {
 
-// The index of the first variant that the device can run. If there is none, kFailedPrecondition
-// says what the device lacks for each. It needs no blob, so it can come before an upload.
+// The index of the first variant that the device can run, or of its equal for the device's own
+// target. If there is none, kFailedPrecondition says what the device lacks for each. It needs no
+// blob, so it can come before an upload.
 absl::StatusOr<int> ChooseVariant(const proto::Manifest& manifest, const proto::DeviceInfo& device);
 
 }  // namespace ferry

@@ -1,4 +1,4 @@
-"""Starts an agent on loopback, ships it a trained model, and shows predictions and timings."""
+"""Ships a trained model to two agents on loopback, one of them an emulated ARM board."""
 
 import contextlib
 import subprocess
@@ -12,16 +12,22 @@ import numpy as np
 import ferry
 
 HERE = Path(__file__).parent
-MODEL = "digits.onnx"
+MODEL = HERE / "digits.onnx"
+BOARD = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a76"]
+BOARD += [str(HERE.parents[1] / "dist" / "aarch64" / "ferry-agent")]
 SHADES = " .:*#"
 SHOWN = 4
+ROW = "{:<16}{:<20}{:>12}{:>12}{:>14}"
+
+SAMPLES = np.load(HERE / "held_out.npz")
+IMAGES, LABELS = SAMPLES["images"].astype(np.float32), SAMPLES["labels"]
 
 
 @contextlib.contextmanager
-def agent() -> Iterator[str]:
+def agent(name: str, program: list[str]) -> Iterator[str]:
     """Runs an agent with an empty cache on a free port, and gives its address."""
     with tempfile.TemporaryDirectory() as cache:
-        command = ["ferry-agent", "--listen", "127.0.0.1:0", "--name", "demo", "--cache-dir", cache]
+        command = [*program, "--listen", "127.0.0.1:0", "--name", name, "--cache-dir", cache]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stdout is not None
@@ -33,33 +39,42 @@ def agent() -> Iterator[str]:
                 process.terminate()
 
 
-def show_command(*arguments: str) -> None:
-    print(f"\n$ ferry {' '.join(arguments)}", flush=True)
-    subprocess.run(["ferry", *arguments], cwd=HERE, check=True)
+def show_devices(server: str) -> None:
+    print(f"\n$ ferry devices --server {server}", flush=True)
+    subprocess.run(["ferry", "devices", "--server", server], check=True)
 
 
-def show_predictions(server: str) -> None:
-    samples = np.load(HERE / "held_out.npz")
-    images, labels = samples["images"].astype(np.float32), samples["labels"]
-
-    session = ferry.Session(HERE / MODEL, server=server)
-    (probabilities,) = session.run(None, {"images": images})
-    guesses = probabilities.argmax(axis=1)
-
+def show_predictions(session: ferry.Session) -> None:
+    (probabilities,) = session.run(None, {"images": IMAGES[:SHOWN]})
     print(f"\nHandwritten digits that the model has never seen, read on {session.device}:\n")
-    shades = (images[:SHOWN] / images.max() * (len(SHADES) - 1)).round().astype(int)
+    shades = (IMAGES[:SHOWN] / IMAGES.max() * (len(SHADES) - 1)).round().astype(int)
     for rows in shades.swapaxes(0, 1):
         print("  ".join("".join(2 * SHADES[pixel] for pixel in row) for row in rows))
-    captions = (f"{guesses[i]} ({probabilities[i].max():.1%})" for i in range(SHOWN))
+    captions = (f"{each.argmax()} ({each.max():.1%})" for each in probabilities)
     print("  ".join(caption.center(16) for caption in captions))
-    print(f"\n{(guesses == labels).sum()} of {len(labels)} are right.")
+
+
+def show_table(sessions: list[ferry.Session]) -> None:
+    feeds = {"images": IMAGES}
+    warnings = []
+    print("\n" + ROW.format("device", "target", "right", "median ms", "end to end ms"))
+    for session in sessions:
+        right = (session.run(None, feeds)[0].argmax(axis=1) == LABELS).sum()
+        result = session.bench(feeds, runs=11)
+        times = (f"{result.median_ms:.3f}", f"{result.end_to_end_ms:.3f}")
+        print(ROW.format(session.device, result.target, f"{right} of {len(LABELS)}", *times))
+        warnings += result.warnings
+    print("".join(f"\nwarning: {warning}" for warning in warnings))
 
 
 def main() -> None:
-    with agent() as server:
-        show_command("devices", "--server", server)
-        show_predictions(server)
-        show_command("bench", MODEL, "--server", server, "--dim", "batch=200")
+    with agent("host", ["ferry-agent"]) as host, agent("board", BOARD) as board:
+        show_devices(host)
+        show_devices(board)
+        places = [("cpu", host), ("vulkan", host), ("cpu", board)]
+        sessions = [ferry.Session(MODEL, device, server) for device, server in places]
+        show_predictions(sessions[-1])
+        show_table(sessions)
 
 
 if __name__ == "__main__":

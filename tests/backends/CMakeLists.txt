@@ -1,6 +1,6 @@
 ferry_library(ferry_differential
-  SOURCES differential.cc
-  PUBLIC ferry_code_checks ferry_compiler ferry_runtime GTest::gtest)
+  SOURCES board.cc differential.cc
+  PUBLIC ferry_code_checks ferry_compiler ferry_rpc ferry_runtime GTest::gtest)
 
 ferry_test(backend_test
   SOURCES

@@ -3,8 +3,9 @@
 #include <cstdlib>
 
 #include "common/environment.h"
+#include "common/temporary_folder.h"
 #include "compiler/graph/specialize.h"
-#include "tests/common/temporary_folder.h"
+#include "tests/backends/board.h"
 #include "tests/compiler/codegen/ptx/machine.h"
 #include "tests/compiler/testing.h"
 #include "tests/device_agents/cuda/fake_driver.h"
@@ -49,7 +50,8 @@ void Backend::SetUp() {
 }
 
 bool Backend::samples() const {
-  return GetParam() == "opencl" && Environment("FERRY_TEST_EVERYTHING").empty();
+  const bool slow = GetParam() == "opencl" || (GetParam() == "cpu" && FindBoard() != nullptr);
+  return slow && Environment("FERRY_TEST_EVERYTHING").empty();
 }
 
 std::span<const Target> Backend::TargetsForCase() {

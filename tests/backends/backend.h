@@ -18,8 +18,8 @@ class Backend : public testing::TestWithParam<std::string> {
 
   const std::vector<Target>& targets() const { return targets_; }
 
-  // PoCL takes about a second to build each module, so unless FERRY_TEST_EVERYTHING is set, OpenCL
-  // gets each case on one target only, and fewer random graphs.
+  // PoCL takes about a second to build each module, and emulators are slow. So unless
+  // FERRY_TEST_EVERYTHING is set, these get each case on one target only, and fewer random graphs.
   bool samples() const;
 
   // On each target, compiled once for its symbols and once for each set of their values.

@@ -9,6 +9,7 @@
 #include "compiler/graph/interpreter.h"
 #include "compiler/graph/text.h"
 #include "device_agents/runtime/devices.h"
+#include "tests/backends/board.h"
 #include "tests/common/errors.h"
 #include "tests/compiler/codegen/code_checks.h"
 
@@ -53,6 +54,7 @@ Tensor RandomTensor(DType dtype, const Dims& dims, std::mt19937& random) {
 }
 
 std::unique_ptr<Device> FindDevice(const std::string& kind) {
+  if (auto board = kind == "cpu" ? FindBoard() : nullptr) return board;
   return OpenLocalDevice("test/" + kind + ":0", {});
 }
 
@@ -67,10 +69,18 @@ std::vector<Target> RunnableTargets(const std::string& kind) {
     card.gpu->threads_to_fill = 4;
     return {own, card, OrThrow(ParseTarget(kind))};
   }
+  if (own.architecture != "x86-64") {
+    const Target least = OrThrow(ParseTarget(own.architecture));
+    if (least.features != own.features) targets.push_back(least);
+    return targets;
+  }
   // A wider level's schedules run in the host's instructions.
   for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v4"}) {
     Target level = OrThrow(ParseTarget(name));
-    if (level.features.size() > own.features.size()) level.features = own.features;
+    if (level.features.size() > own.features.size()) {
+      level.features = own.features;
+      level.converts_half = own.converts_half;
+    }
     if (level.name != own.name) targets.push_back(level);
   }
   return targets;

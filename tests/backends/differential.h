@@ -15,7 +15,7 @@ namespace ferry {
 // Floats from -1 to 1, integers from -4 (or 0) to 4, or bools.
 Tensor RandomTensor(DType dtype, const Dims& dims, std::mt19937& random);
 
-// The first local device of this kind, or null.
+// The first local device of this kind, or null. board.h may replace the CPU.
 std::unique_ptr<Device> FindDevice(const std::string& kind);
 
 // Targets that such a device can run: its own first, and then others that get other schedules.

@@ -257,6 +257,41 @@ TEST_P(Backend, ArithmeticCastsEveryTypeToEveryOther) {
   }
 }
 
+TEST_P(Backend, ArithmeticRoundsToWholeNumbersExactly) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+    if (dtype == DType::kFloat64 && targets()[0].gpu && !targets()[0].Has("float64")) continue;
+    const double last = dtype == DType::kFloat32 ? 0x1p23 : 0x1p52;
+    std::vector<double> values;
+    for (const double x :
+         {0.0, 0.3, 0.5, 0.9, 1.0, 1.5, 2.5, last - 0.5, last + 1, 1e30, HUGE_VAL}) {
+      values.insert(values.end(), {x, -x});
+    }
+    const Tensor x = Tensor::FromDoubles(dtype, {std::ssize(values)}, values);
+    const std::string text = absl::StrFormat(R"(ferry 1 graph(%%x: %s[22]) {
+        %%1 = floor(%%x) %%2 = ceil(%%x) %%3 = round(%%x) return a = %%1, b = %%2, c = %%3 })",
+                                             Name(dtype));
+    const auto got = OrThrow(RunModule(OrThrow(CompileText(text, targets()[0])), {x}));
+    for (int64_t i = 0; i < x.elements(); ++i) {
+      const double value = x.DoubleAt(i);
+      EXPECT_THAT((std::array{got[0].DoubleAt(i), got[1].DoubleAt(i), got[2].DoubleAt(i)}),
+                  testing::ElementsAre(std::floor(value), std::ceil(value), std::nearbyint(value)));
+    }
+  }
+}
+
+TEST_P(Backend, ArithmeticRoundsAWideIntegerToFloatOnce) {
+  // Through float64 each would lose its last bit, and then be a tie.
+  constexpr int64_t kPastHalfway = (int64_t{1} << 60) + (int64_t{1} << 36) + 1;
+  const Module module = OrThrow(CompileText(R"(ferry 1 graph(%s: int64[2], %u: uint64[1]) {
+      %1 = cast(%s; dtype=float32) %2 = cast(%u; dtype=float32) return a = %1, b = %2 })",
+                                            targets()[0]));
+  const auto got = OrThrow(
+      RunModule(module, {Tensor::FromInts(DType::kInt64, {2}, {kPastHalfway, -kPastHalfway}),
+                         Tensor::FromInts(DType::kUInt64, {1}, {kPastHalfway})}));
+  EXPECT_THAT(ValuesOf(got[0]), testing::ElementsAre(0x1p60 + 0x1p37, -0x1p60 - 0x1p37));
+  EXPECT_THAT(ValuesOf(got[1]), testing::ElementsAre(0x1p60 + 0x1p37));
+}
+
 TEST_P(Backend, ArithmeticRoundsEachProductBeforeItIsAdded) {
   const Tensor x = Tensor::FromDoubles(DType::kFloat32, {1}, {1 + 0x1p-23});
   const Tensor y = Tensor::FromDoubles(DType::kFloat32, {1}, {-1 - 0x1p-22});

@@ -14,11 +14,10 @@
 
 #include "common/file.h"
 #include "common/hash.h"
-#include "common/host_cpu.h"
 #include "common/host_limits.h"
 #include "common/module_file.h"
+#include "common/temporary_folder.h"
 #include "tests/common/errors.h"
-#include "tests/common/temporary_folder.h"
 
 namespace ferry {
 namespace {
@@ -211,50 +210,6 @@ TEST(ModuleFile, DoesNotSaveBlobsThatDisagreeWithTheManifest) {
   EXPECT_EQ(FileCount(folder), 0);
 }
 
-TEST(HostCpu, AgreesWithTheCompilersOwnDetection) {
-  const proto::CpuDescription cpu = DescribeHostCpu();
-  const std::set<std::string> features(cpu.features().begin(), cpu.features().end());
-#define FERRY_FEATURE(name) std::pair<std::string, bool>(name, __builtin_cpu_supports(name) != 0)
-  for (const auto& [name, present] :
-       {FERRY_FEATURE("sse3"), FERRY_FEATURE("ssse3"), FERRY_FEATURE("sse4.1"),
-        FERRY_FEATURE("sse4.2"), FERRY_FEATURE("popcnt"), FERRY_FEATURE("avx"),
-        FERRY_FEATURE("avx2"), FERRY_FEATURE("fma"), FERRY_FEATURE("bmi"), FERRY_FEATURE("bmi2"),
-        FERRY_FEATURE("avx512f"), FERRY_FEATURE("avx512bw"), FERRY_FEATURE("avx512cd"),
-        FERRY_FEATURE("avx512dq"), FERRY_FEATURE("avx512vl"), FERRY_FEATURE("avx512vbmi"),
-        FERRY_FEATURE("avx512vnni"), FERRY_FEATURE("avx512bf16")}) {
-    EXPECT_EQ(features.contains(name), present) << name;
-  }
-  std::string best = "x86-64";
-  for (const auto& [level, met] :
-       {FERRY_FEATURE("x86-64-v2"), FERRY_FEATURE("x86-64-v3"), FERRY_FEATURE("x86-64-v4")}) {
-    if (met) best = level;
-  }
-#undef FERRY_FEATURE
-  EXPECT_EQ(BestTargetName(cpu), best);
-  EXPECT_GE(cpu.cores(), 1);
-  EXPECT_THAT(Read("/proc/cpuinfo"), testing::HasSubstr(HostCpuName().substr(0, 3)));
-}
-
-TEST(HostCpu, ALevelNeedsEveryFeatureOfItsOwnAndOfThoseBelow) {
-  const auto best_without = [](const std::string& missing) {
-    proto::CpuDescription cpu;
-    cpu.set_architecture("x86-64");
-    const std::vector<std::string> features = FeaturesOfLevel("x86-64-v4").value();
-    for (const std::string& feature : features) {
-      if (feature != missing) cpu.add_features(feature);
-    }
-    return BestTargetName(cpu);
-  };
-  EXPECT_EQ(best_without(""), "x86-64-v4");
-  EXPECT_EQ(best_without("avx512vl"), "x86-64-v3");
-  EXPECT_EQ(best_without("fma"), "x86-64-v2");
-  EXPECT_EQ(best_without("popcnt"), "x86-64");
-  EXPECT_THAT(
-      FeaturesOfLevel("x86-64-v2").value(),
-      testing::UnorderedElementsAre("cx16", "sahf", "popcnt", "sse3", "ssse3", "sse4.1", "sse4.2"));
-  EXPECT_FALSE(FeaturesOfLevel("x86-64-v5"));
-}
-
 TEST(HostLimits, AnAncestorsLimitsBindInVersion2Cgroups) {
   const TemporaryFolder root;
   const int unlimited = UsableCores(root.path());
@@ -295,8 +250,8 @@ TEST(HostLimits, SkipsInstructionCaches) {
     Write(caches + index + "/type", type);
     Write(caches + index + "/size", size);
   }
-  EXPECT_EQ(DataCacheBytes(1, root.path()), 48 * 1024);
-  EXPECT_FALSE(DataCacheBytes(2, root.path()));
+  EXPECT_EQ(DataCacheBytes(0, 1, root.path()), 48 * 1024);
+  EXPECT_FALSE(DataCacheBytes(0, 2, root.path()));
 }
 
 }  // namespace

@@ -33,4 +33,5 @@ ferry_test(compiler_test
     codegen/ptx/machine_test.cc
     compile_test.cc
     passes/passes_test.cc
+    target_test.cc
   LIBRARIES ferry_differential ferry_ptx_machine)

@@ -4,9 +4,9 @@
 
 #include <fstream>
 
+#include "common/temporary_folder.h"
 #include "tests/backends/differential.h"
 #include "tests/common/errors.h"
-#include "tests/common/temporary_folder.h"
 #include "tests/compiler/testing.h"
 
 namespace ferry {
@@ -44,8 +44,7 @@ TEST(Compile, PutsTheBestTargetFirst) {
   EXPECT_THAT(module.manifest.variants(0).requirements().features(), testing::Contains("avx512f"));
 }
 
-TEST(Compile, RefusesUnknownTargetsAndDimensions) {
-  ExpectError(ParseTarget("pentium"), StatusCode::kInvalidArgument, {"pentium", "x86-64-v3"});
+TEST(Compile, RefusesUnknownDimensions) {
   ExpectError(Compile({Bytes::CopyOf(kDense)}, {.targets = {Named("host")}, .dims = {{"m", 1}}}),
               StatusCode::kInvalidArgument, {"\"m\"", "it has: n"});
 }
@@ -62,15 +61,16 @@ TEST(Compile, TestsWhatItAssumedBeforeEachRun) {
 }
 
 // The basic block of an assembly listing that has the most multiply-adds.
-std::string HottestBlock(std::istream& listing) {
+std::string HottestBlock(std::istream& listing, const std::string& multiply_add) {
   std::string hottest;
   std::string block;
   int most = 0;
   int count = 0;
   for (std::string line; std::getline(listing, line);) {
     block += line + "\n";
-    count += line.starts_with("\tvfmadd") ? 1 : 0;
-    if (!line.starts_with("\tj") && !line.starts_with(".LBB")) continue;
+    count += testing::Value(line, testing::ContainsRegex(multiply_add)) ? 1 : 0;
+    const bool branches = line.find(".LBB") != std::string::npos;
+    if (!branches) continue;
     if (count > most) hottest = block;
     most = std::max(most, std::exchange(count, 0));
     block.clear();
@@ -80,15 +80,24 @@ std::string HottestBlock(std::istream& listing) {
 
 // This needs no processor that can run the code.
 TEST(Compile, InnerLoopsUseFullVectorsAndNeverSpill) {
-  for (const auto& [target, vector] : {std::pair("x86-64-v3", "%ymm"), {"x86-64-v4", "%zmm"}}) {
+  struct Case {
+    const char *target, *multiply_add, *operand, *stack;
+  };
+  for (const auto& [target, multiply_add, operand, stack] : {
+           Case{"x86-64-v3", "vfmadd", "%ymm", "(%rsp)"},
+           Case{"x86-64-v4", "vfmadd", "%zmm", "(%rsp)"},
+           Case{"rpi4", "fmla.*]", ".s[3]", "[sp"},
+           Case{"armv7", "vmla.f32.*]", "[1]", "[sp"},
+           Case{"riscv64", "fmadd.s", "flw", "(sp)"},
+       }) {
     const TemporaryFolder folder;
     const Module module = OrThrow(Compile(
         {Bytes::CopyOf(kDense)}, {.targets = {Named(target)}, .dump_directory = folder.path()}));
     const std::string kernel = module.manifest.variants(0).kernels().rbegin()->name();
     std::ifstream listing(std::filesystem::path(folder.path()) / (kernel + ".s"));
-    const std::string loop = HottestBlock(listing);
-    EXPECT_THAT(loop, HasSubstr(vector));
-    EXPECT_THAT(loop, Not(HasSubstr("(%rsp)")));
+    const std::string loop = HottestBlock(listing, multiply_add);
+    EXPECT_THAT(loop, HasSubstr(operand)) << target;
+    EXPECT_THAT(loop, Not(HasSubstr(stack))) << target;
   }
 }
 

@@ -10,6 +10,8 @@ add_dependencies(ferry_test_modules ferry_test_kernels)
 ferry_test(runtime_test SOURCES cpu_test.cc runtime_test.cc
            LIBRARIES ferry_hash ferry_runtime ferry_test_modules)
 
+ferry_test(c_api_test SOURCES c_api_test.cc LIBRARIES ferry_c_api ferry_differential)
+
 add_subdirectory(agent)
 add_subdirectory(cuda)
 add_subdirectory(gpu)

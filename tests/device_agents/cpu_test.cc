@@ -13,10 +13,10 @@
 
 #include "common/file.h"
 #include "common/module_file.h"
+#include "common/temporary_folder.h"
 #include "device_agents/cpu/thread_pool.h"
 #include "device_agents/runtime/devices.h"
 #include "tests/common/errors.h"
-#include "tests/common/temporary_folder.h"
 #include "tests/device_agents/test_modules.h"
 
 namespace {
@@ -303,7 +303,7 @@ TEST(CpuDevice, RefusesSizesThatProveWrongBeforeAnyKernelRuns) {
 TEST(ThreadPool, RunsEachTaskOnce) {
   std::mt19937 random(3);
   for (const int threads : {1, 2, 3, 7}) {
-    ThreadPool pool(threads);
+    ThreadPool pool(threads, threads == 3 ? absl::ZeroDuration() : absl::Milliseconds(2));
     for (int launch = 0; launch < 2000; ++launch) {
       // Now and then the workers fall asleep.
       if (launch % 500 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
@@ -321,14 +321,15 @@ TEST(ThreadPool, RunsEachTaskOnce) {
 TEST(ThreadPool, CountsTasksPast32Bits) {
   constexpr int64_t kTasks = (int64_t{1} << 40) + 7;
   std::atomic<int64_t> total = 0;
-  ThreadPool(3).Run(
-      kTasks, 1e6, [&](int64_t begin, int64_t end, int) { total += end - begin; }, [] {});
+  ThreadPool(3, absl::Milliseconds(2))
+      .Run(kTasks, 1e6, [&](int64_t begin, int64_t end, int) { total += end - begin; }, [] {});
   EXPECT_EQ(total, kTasks);
 }
 
 TEST(ThreadPool, RunsATinyLaunchInOneCall) {
   std::vector<std::tuple<int64_t, int64_t, int>> calls;
-  ThreadPool(4).Run(100, 500, [&](auto... arguments) { calls.emplace_back(arguments...); }, [] {});
+  ThreadPool(4, absl::Milliseconds(2))
+      .Run(100, 500, [&](auto... arguments) { calls.emplace_back(arguments...); }, [] {});
   EXPECT_THAT(calls, ElementsAre(std::tuple(0, 100, 0)));
 }
 
@@ -345,7 +346,7 @@ pthread_t MeetWorker(ThreadPool& pool) {
 }
 
 TEST(ThreadPool, WakesASleepingWorker) {
-  ThreadPool pool(2);
+  ThreadPool pool(2, absl::Milliseconds(2));
   const pthread_t worker = MeetWorker(pool);
   std::this_thread::sleep_for(std::chrono::milliseconds(30));
   EXPECT_EQ(MeetWorker(pool), worker);
@@ -353,7 +354,7 @@ TEST(ThreadPool, WakesASleepingWorker) {
 
 TEST(ThreadPool, DoesNotWaitForAStalledWorker) {
   static std::atomic<bool> stalled;
-  ThreadPool pool(2);
+  ThreadPool pool(2, absl::Milliseconds(2));
   const auto previous = std::signal(SIGUSR1, [](int) {
     for (stalled = true; stalled;) std::this_thread::yield();
   });

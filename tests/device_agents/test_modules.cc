@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "common/cpu_models.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/host_cpu.h"

@@ -11,8 +11,8 @@
 
 #include "common/hash.h"
 #include "common/status.h"
+#include "common/temporary_folder.h"
 #include "tests/common/errors.h"
-#include "tests/common/temporary_folder.h"
 
 namespace ferry {
 namespace {

@@ -125,6 +125,16 @@ Value* Arithmetic::Shift(Opcode opcode, Value* a, Value* b, bool is_signed) cons
   return b_.CreateSelect(b_.CreateICmpULE(b, most), shifted, Like(a, 0));
 }
 
+// On ARM, LLVM converts a 64-bit integer to float32 by way of float64, which would round twice.
+// This gives a number that float64 holds, and that rounds to the same float32.
+Value* Arithmetic::RoundToOdd(Value* x, bool is_signed) const {
+  constexpr int64_t kDropped = (1 << 11) - 1;
+  Value* sticky = b_.CreateAdd(b_.CreateAnd(x, Like(x, kDropped)), Like(x, kDropped));
+  Value* odd = b_.CreateAnd(b_.CreateOr(x, sticky), Like(x, ~kDropped));
+  Value* size = is_signed ? b_.CreateXor(x, b_.CreateAShr(x, 63)) : x;
+  return b_.CreateSelect(b_.CreateICmpULT(size, Like(x, int64_t{1} << 53)), x, odd);
+}
+
 Value* Arithmetic::Cast(Value* value, loop::Type from, loop::Type to) const {
   llvm::Type* type = TypeOf(to);
   llvm::Type* half = type->getWithNewType(b_.getHalfTy());
@@ -134,6 +144,9 @@ Value* Arithmetic::Cast(Value* value, loop::Type from, loop::Type to) const {
   if (!IsFloat(from.dtype)) {
     if (to.dtype == DType::kBool) return b_.CreateICmpNE(value, zero);
     if (!IsFloat(to.dtype)) return b_.CreateIntCast(value, type, IsSigned(from.dtype));
+    if (to.dtype == DType::kFloat32 && value->getType()->getScalarSizeInBits() == 64) {
+      value = RoundToOdd(value, IsSigned(from.dtype));
+    }
     return IsSigned(from.dtype) ? b_.CreateSIToFP(value, type) : b_.CreateUIToFP(value, type);
   }
   if (to.dtype == DType::kBool) return b_.CreateFCmpUNE(value, zero);

@@ -33,6 +33,7 @@ class Arithmetic {
   llvm::Value* ApplyInteger(loop::Opcode opcode, loop::Type type,
                             const std::vector<llvm::Value*>& x) const;
   llvm::Value* FloatExtreme(bool minimum, llvm::Value* a, llvm::Value* b) const;
+  llvm::Value* RoundToOdd(llvm::Value* x, bool is_signed) const;
   llvm::Value* DivideInteger(llvm::Value* a, llvm::Value* b, bool is_signed) const;
   llvm::Value* Shift(loop::Opcode opcode, llvm::Value* a, llvm::Value* b, bool is_signed) const;
 

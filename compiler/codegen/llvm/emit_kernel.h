@@ -17,4 +17,7 @@ void EmitCpuKernel(const LoweredKernel& kernel, const Target& target, llvm::Modu
 // Adds an NVPTX kernel with the parameters in device_agents/cuda/kernel_abi.h.
 void EmitCudaKernel(const LoweredKernel& kernel, llvm::Module& module);
 
+// Defines the routines of ARM's run-time ABI that kernels may call.
+void EmitHelpers(llvm::Module& module);
+
 }  // namespace ferry

@@ -1,30 +1,18 @@
 #include "compiler/codegen/llvm/link.h"
 
 #include <cerrno>
-#include <cstdlib>
-#include <filesystem>
 #include <fstream>
 #include <mutex>
 
-#include "absl/cleanup/cleanup.h"
 #include "common/file.h"
 #include "common/status.h"
+#include "common/temporary_folder.h"
 #include "lld/Common/Driver.h"
 
 LLD_HAS_DRIVER(elf)
 
 namespace ferry {
 namespace {
-
-// lld reads and writes only real files.
-std::string MakeTemporaryFolder() {
-  const char* parent = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
-  std::string folder = parent != nullptr && *parent != '\0' ? parent : "/tmp";
-  const std::string what = "cannot make a temporary folder in " + folder + " (set TMPDIR)";
-  folder += "/ferry-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) OrThrow(SystemError(errno, what));
-  return folder;
-}
 
 void RunLld(const std::vector<std::string>& arguments) {
   // lld keeps its state in globals.
@@ -43,12 +31,9 @@ void RunLld(const std::vector<std::string>& arguments) {
 }  // namespace
 
 Bytes LinkSharedObject(const std::vector<std::string>& objects) {
-  const std::string folder = MakeTemporaryFolder();
-  const absl::Cleanup remove = [&] {
-    std::error_code ignored;
-    std::filesystem::remove_all(folder, ignored);
-  };
-  const std::string output = folder + "/kernels.so";
+  // lld reads and writes only real files.
+  const TemporaryFolder folder;
+  const std::string output = folder / "kernels.so";
   // Some boards have 64 KiB pages.
   std::vector<std::string> arguments = {"ld.lld",
                                         "-shared",
@@ -60,7 +45,7 @@ Bytes LinkSharedObject(const std::vector<std::string>& objects) {
                                         "-o",
                                         output};
   for (const std::string& object : objects) {
-    arguments.push_back(absl::StrFormat("%s/%d.o", folder, arguments.size()));
+    arguments.push_back(absl::StrFormat("%s/%d.o", folder.path(), arguments.size()));
     std::ofstream file(arguments.back(), std::ios::binary);
     if (!(file << object).flush()) OrThrow(SystemError(errno, "cannot write " + arguments.back()));
   }

@@ -33,14 +33,10 @@ constexpr const char* kGpuPipeline =
 
 std::unique_ptr<llvm::TargetMachine> MakeMachine(const Target& target) {
   [[maybe_unused]] static const bool kInitialised = [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeNVPTXTargetInfo();
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
     return true;
   }();
   std::string error;
@@ -48,6 +44,7 @@ std::unique_ptr<llvm::TargetMachine> MakeMachine(const Target& target) {
   if (backend == nullptr) Bug("%s", error);
   std::string cpu;
   std::string features = "+" + absl::StrJoin(target.features, ",+");
+  if (!target.llvm_tune_feature.empty()) features += ",+" + target.llvm_tune_feature;
   if (target.gpu) {
     cpu = absl::StrFormat("sm_%d", target.gpu->compute_capability);
     features = absl::StrFormat("+ptx%d", target.gpu->ptx_version);
@@ -74,19 +71,14 @@ void Optimise(llvm::Module& module, llvm::TargetMachine& machine, const char* pi
   passes.run(module, modules);
 }
 
-}  // namespace
-
-std::string CompileFile(std::span<const LoweredKernel> kernels, const Target& target,
-                        FileType type) {
+std::string CompileModule(const Target& target, FileType type,
+                          const std::function<void(llvm::Module&)>& fill) {
   const std::unique_ptr<llvm::TargetMachine> machine = MakeMachine(target);
   llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
   llvm::Module module("kernels", context);
   module.setTargetTriple(target.llvm_triple);
   module.setDataLayout(machine->createDataLayout());
-  for (const LoweredKernel& kernel : kernels) {
-    target.gpu ? EmitCudaKernel(kernel, module) : EmitCpuKernel(kernel, target, module);
-  }
+  fill(module);
   std::string problems;
   llvm::raw_string_ostream log(problems);
   if (llvm::verifyModule(module, &log)) Bug("bad LLVM IR: %s", problems);
@@ -100,6 +92,22 @@ std::string CompileFile(std::span<const LoweredKernel> kernels, const Target& ta
   if (machine->addPassesToEmitFile(passes, stream, nullptr, form)) Bug("LLVM cannot write code");
   passes.run(module);
   return std::string(contents);
+}
+
+}  // namespace
+
+std::string CompileFile(std::span<const LoweredKernel> kernels, const Target& target,
+                        FileType type) {
+  return CompileModule(target, type, [&](llvm::Module& module) {
+    module.getContext().setDiscardValueNames(true);
+    for (const LoweredKernel& kernel : kernels) {
+      target.gpu ? EmitCudaKernel(kernel, module) : EmitCpuKernel(kernel, target, module);
+    }
+  });
+}
+
+std::string CompileHelpers(const Target& target) {
+  return CompileModule(target, FileType::kObject, EmitHelpers);
 }
 
 std::vector<std::string> CompileFiles(std::span<const LoweredKernel> kernels, const Target& target,

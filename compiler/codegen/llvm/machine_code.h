@@ -25,4 +25,7 @@ std::string CompileFile(std::span<const LoweredKernel> kernels, const Target& ta
 std::vector<std::string> CompileFiles(std::span<const LoweredKernel> kernels, const Target& target,
                                       FileType type, const std::function<void(int done)>& progress);
 
+// An object file of the routines that LLVM calls where a 32-bit target lacks an instruction.
+std::string CompileHelpers(const Target& target);
+
 }  // namespace ferry

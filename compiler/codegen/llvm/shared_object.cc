@@ -7,8 +7,8 @@ namespace ferry {
 
 Bytes CompileSharedObject(const std::vector<LoweredKernel>& kernels, const Target& target,
                           const Dump& dump, const std::function<void(int done)>& progress) {
-  const std::vector<std::string> objects =
-      CompileFiles(kernels, target, FileType::kObject, progress);
+  std::vector<std::string> objects = CompileFiles(kernels, target, FileType::kObject, progress);
+  if (target.address_bits == 32) objects.push_back(CompileHelpers(target));
   for (const LoweredKernel& kernel : kernels) {
     dump.Write(kernel.kernel.name + ".s",
                [&] { return CompileFile({&kernel, 1}, target, FileType::kAssembly); });

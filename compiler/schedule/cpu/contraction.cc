@@ -59,6 +59,7 @@ class Generator {
         p_(AsMatrixProduct(fused)),
         config_(ChooseConfig(p_, target)),
         lanes_(target.Lanes(p_.sum.dtype())),
+        left_lanes_(LeftLanes(target, p_.sum.dtype())),
         rows_(ExtentOf(p_.row)),
         tiles_(CeilDiv(rows_, config_.tile_rows)),
         blocks_(CeilDiv(tiles_, config_.block_tiles)),
@@ -166,38 +167,57 @@ class Generator {
         sums.push_back(b_.Declare("sum", Load(sums_, offset(r, v), chunk > 0), lanes_));
       }
     }
-    ForDepth(Unflatten(chunk, chunks_.pieces), {}, [&](const Index& depth) {
-      const Expr panel_row = PanelRow(depth) + loop::Lane(lanes_);
+    ForDepth(Unflatten(chunk, chunks_.pieces), {},
+             [&](const Index& depth, int steps) { MultiplyAdd(left, sums, depth, steps); });
+    for (int r = 0; r < rows; ++r) {
+      for (int v = 0; v < vectors; ++v) b_.Store(sums_, offset(r, v), sums[r * vectors + v]);
+    }
+  }
+
+  // Takes `steps` steps along the last axis of depth. Each row's elements for them all are loaded
+  // as one vector.
+  void MultiplyAdd(const std::vector<Expr>& left, const std::vector<Expr>& sums, const Index& depth,
+                   int steps) {
+    const auto further = [&](const Expr& distance) {
+      Index moved = depth;
+      if (!moved.empty()) moved.back() = moved.back() + distance;
+      return moved;
+    };
+    const int vectors = static_cast<int>(sums.size() / left.size());
+    std::vector<Expr> elements;
+    for (int step = 0; step < steps; ++step) {
+      const Expr panel_row = PanelRow(further(step)) + loop::Lane(lanes_);
       std::vector<Expr> right;
       right.reserve(vectors);
       for (int v = 0; v < vectors; ++v) {
         right.push_back(
             b_.Let("right", Cast(p_.sum.dtype(), Load(p_.panels, panel_row + v * lanes_))));
       }
-      for (int r = 0; r < rows; ++r) {
-        const Expr element = b_.Let("left", Substitute(left[r], p_.At(batch_, depth)));
+      for (size_t r = 0; r < left.size(); ++r) {
+        if (step == 0) {
+          elements.push_back(
+              b_.Let("left", Substitute(left[r], p_.At(batch_, further(loop::Lane(steps))))));
+        }
         for (int v = 0; v < vectors; ++v) {
           const Expr& sum = sums[r * vectors + v];
-          b_.Assign(sum, MulAdd(element, right[v], sum));
+          b_.Assign(sum, MulAdd(LaneOf(elements[r], step), right[v], sum));
         }
       }
-    });
-    for (int r = 0; r < rows; ++r) {
-      for (int v = 0; v < vectors; ++v) b_.Store(sums_, offset(r, v), sums[r * vectors + v]);
     }
   }
 
-  // Runs `step` over the rest of a chunk, inside the loops at `outer`.
+  // Covers the rest of a chunk, inside the loops at `outer`, with calls of `take`.
   void ForDepth(const Index& chunk, const Index& outer,
-                const std::function<void(const Index&)>& step) {
+                const std::function<void(const Index& depth, int steps)>& take) {
     const int axis = static_cast<int>(outer.size());
-    const auto inside = [&](const Expr& k) {
+    const auto at = [&](const Expr& k) {
       Index depth = outer;
       depth.push_back(k);
-      ForDepth(chunk, depth, step);
+      return depth;
     };
+    const auto inside = [&](const Expr& k) { ForDepth(chunk, at(k), take); };
     if (axis == std::ssize(depth_)) {
-      step(outer);
+      take(outer, 1);
       return;
     }
     const Size& extent = depth_[axis];
@@ -209,7 +229,7 @@ class Generator {
     }
     b_.For("k", begin / kUnroll, end / kUnroll, [&](const Expr& k) {
       PrefetchAhead();
-      for (int u = 0; u < kUnroll; ++u) inside(k * kUnroll + u);
+      for (int u = 0; u < kUnroll; u += left_lanes_) take(at(k * kUnroll + u), left_lanes_);
     });
     const Size rest = extent % kUnroll;
     if (!rest.constant()) {
@@ -251,7 +271,7 @@ class Generator {
   const FusedKernel& fused_;
   const MatrixProduct p_;
   const Config config_;
-  const int lanes_;
+  const int lanes_, left_lanes_;
   const Size rows_, tiles_, blocks_, block_tiles_;
   const Shape depth_;
   const Partition chunks_;

@@ -25,10 +25,10 @@ double Cycles(const Target& target, int64_t rows, int64_t vectors) {
   const double tiles = static_cast<double>((rows + most - 1) / most);
   const double m = static_cast<double>(rows) / tiles;
   const double n = static_cast<double>(vectors);
-  // Even loads that keep up take a little from the arithmetic.
+  const double loads = n + m / LeftLanes(target, DType::kFloat32);
   return tiles *
-         (std::max({m * n / kMultiplyAddsPerCycle, (m + n) / kLoadsPerCycle, kMultiplyAddLatency}) +
-          0.05 * (m + n));
+         (std::max({m * n / kMultiplyAddsPerCycle, loads / kLoadsPerCycle, kMultiplyAddLatency}) +
+          target.load_cost * loads);
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& 
   const int64_t n = (columns.constant().value_or(kLarge) + lanes - 1) / lanes;
   int best = 1;
   double least = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= kMaxVectors; ++vectors) {
+  for (int vectors = 1; IsPanelWidth(target, dtype, int64_t{vectors} * lanes); ++vectors) {
     const int64_t panels = n / vectors;
     double cycles =
         static_cast<double>(panels) * Cycles(target, m, vectors) + Cycles(target, m, n % vectors);
@@ -55,14 +55,21 @@ int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& 
 
 bool IsPanelWidth(const Target& target, DType dtype, int64_t width) {
   const int lanes = target.Lanes(ComputeType(dtype));
-  return width % lanes == 0 && width / lanes <= kMaxVectors;
+  return width % lanes == 0 && width / lanes <= kMaxVectors &&
+         MaxTileRows(target, static_cast<int>(width / lanes)) > 0;
 }
 
 int MaxTileRows(const Target& target, int vectors) {
-  // Beside the sums: one row of the panel, one element of the left operand, and, where multiplying
-  // and adding are two instructions, their product.
-  const int spare = target.vector_registers - vectors - (target.Has("fma") ? 1 : 2);
-  return std::min(spare / vectors, kMaxRows);
+  // One row of the panel lies beside the sums.
+  const int spare = target.vector_registers - vectors;
+  // Each row also keeps a vector of the left operand.
+  if (target.multiplies_by_lane) return std::min(spare / (vectors + 1), kMaxRows);
+  // The rows share a register for the left operand's element, and perhaps one for a product.
+  return std::min((spare - (target.multiplies_and_adds ? 1 : 2)) / vectors, kMaxRows);
+}
+
+int LeftLanes(const Target& target, DType dtype) {
+  return target.multiplies_by_lane && IsFloat(dtype) ? target.Lanes(dtype) : 1;
 }
 
 }  // namespace ferry::cpu

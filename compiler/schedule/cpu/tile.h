@@ -17,4 +17,7 @@ bool IsPanelWidth(const Target& target, DType dtype, int64_t width);
 // The most rows that a tile with this many vectors of columns can have.
 int MaxTileRows(const Target& target, int vectors);
 
+// The steps of depth that one load of the left operand serves.
+int LeftLanes(const Target& target, DType dtype);
+
 }  // namespace ferry::cpu

@@ -11,7 +11,7 @@
 #include "absl/strings/match.h"
 #include "common/file.h"
 #include "common/status.h"
-#include "tests/common/temporary_folder.h"
+#include "common/temporary_folder.h"
 
 namespace ferry {
 namespace {

@@ -3,10 +3,10 @@
 #include <gmock/gmock.h>
 
 #include "common/file.h"
+#include "common/temporary_folder.h"
 #include "proto/device.pb.h"
 #include "tests/backends/differential.h"
 #include "tests/common/errors.h"
-#include "tests/common/temporary_folder.h"
 #include "tests/compiler/codegen/code_checks.h"
 #include "tests/compiler/testing.h"
 

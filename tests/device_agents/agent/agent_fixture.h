@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "common/status.h"
+#include "common/temporary_folder.h"
 #include "rpc/remote.h"
 #include "tests/common/errors.h"
-#include "tests/common/temporary_folder.h"
 #include "tests/device_agents/agent/process.h"
 #include "tests/device_agents/test_modules.h"
 

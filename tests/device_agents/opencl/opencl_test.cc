@@ -7,9 +7,9 @@
 #include <tuple>
 #include <type_traits>
 
+#include "common/temporary_folder.h"
 #include "device_agents/opencl/adapter.h"
 #include "device_agents/runtime/code_cache.h"
-#include "tests/common/temporary_folder.h"
 #include "tests/device_agents/gpu/gpu_fixture.h"
 
 namespace ferry::gpu_test {

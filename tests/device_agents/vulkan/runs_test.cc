@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "tests/common/temporary_folder.h"
+#include "common/temporary_folder.h"
 #include "tests/device_agents/vulkan/vulkan_fixture.h"
 
 namespace ferry::gpu_test {

@@ -11,8 +11,9 @@
 
 #include "absl/strings/str_join.h"
 #include "common/file.h"
+#include "common/status.h"
+#include "common/temporary_folder.h"
 #include "device_agents/runtime/devices.h"
-#include "tests/common/temporary_folder.h"
 
 namespace ferry {
 namespace {

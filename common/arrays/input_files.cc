@@ -1,0 +1,86 @@
+#include "common/arrays/input_files.h"
+
+#include <filesystem>
+
+#include "common/about.h"
+#include "common/arrays/npy.h"
+#include "common/arrays/npz.h"
+#include "common/arrays/tensor_file.h"
+#include "common/file.h"
+#include "common/status.h"
+
+namespace ferry {
+namespace {
+
+// Where NAME ends in NAME=FILE. Both may hold '=', so the first reading that names a file wins.
+size_t EndOfName(const std::string& flag) {
+  std::error_code ignored;
+  if (std::filesystem::exists(flag, ignored)) return std::string::npos;
+  const size_t first = flag.find('=');
+  for (size_t at = first; at != std::string::npos; at = flag.find('=', at + 1)) {
+    if (std::filesystem::exists(flag.substr(at + 1), ignored)) return at;
+  }
+  return first;
+}
+
+}  // namespace
+
+InputFiles::InputFiles(const std::vector<std::string>& flags) {
+  for (const std::string& flag : flags) {
+    const size_t end = EndOfName(flag);
+    if (end == std::string::npos) {
+      Read(std::nullopt, flag);
+    } else {
+      Read(flag.substr(0, end), flag.substr(end + 1));
+    }
+  }
+}
+
+void InputFiles::Read(const std::optional<std::string>& name, const std::string& path) {
+  const Bytes contents = OrThrow(MapFile(path));
+  if (LooksLikeNpy(contents.view())) {
+    arrays_.push_back({name, std::nullopt, OrThrow(About(path, ParseNpy(contents))), path});
+    return;
+  }
+  if (!LooksLikeNpz(contents.view())) {
+    const NamedTensor named = OrThrow(
+        About(path + " is not a .npy or .npz file, nor an ONNX tensor", ParseOnnxTensor(contents)));
+    arrays_.push_back({name, named.name, named.tensor, path});
+    return;
+  }
+  Feeds archive = OrThrow(About(path, ParseNpz(contents)));
+  if (name && archive.size() != 1) {
+    if (!archive.contains(*name)) Fail("%s has no array \"%s\"", path, *name);
+    archive = {{*name, archive[*name]}};
+  }
+  for (const auto& [key, tensor] : archive) {
+    arrays_.push_back({name.value_or(key), std::nullopt, tensor, path});
+  }
+}
+
+Feeds InputFiles::FeedsFor(const std::vector<Port>& inputs) const {
+  Feeds feeds;
+  std::vector<const Array*> unnamed;
+  for (const Array& array : arrays_) {
+    std::optional<std::string> name = array.name;
+    if (!name && array.suggested_name && FindPort(inputs, *array.suggested_name) != nullptr) {
+      name = array.suggested_name;
+    }
+    if (!name) {
+      unnamed.push_back(&array);
+    } else if (!feeds.emplace(*name, array.tensor).second) {
+      Fail("input \"%s\" is given twice, the second time by %s", *name, array.path);
+    }
+  }
+  auto input = inputs.begin();
+  for (const Array* array : unnamed) {
+    while (input != inputs.end() && feeds.contains(input->name)) ++input;
+    if (input == inputs.end()) {
+      Fail("no input is left for %s; the model's inputs are: %s", array->path, Describe(inputs));
+    }
+    feeds.emplace(input->name, array->tensor);
+  }
+  return feeds;
+}
+
+}  // namespace ferry
