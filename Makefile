@@ -22,7 +22,7 @@ BUILD_PACKAGES := \
   glslang-tools libvulkan-dev libvulkan-volk-dev mesa-vulkan-drivers vulkan-validationlayers \
   spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
   dpkg-dev libdlpack-dev qemu-user
-TEST_PACKAGES := openssh-client openssh-server
+TEST_PACKAGES := libnss-wrapper libwrap0 openssh-client
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 VENV := $(CURDIR)/.venv
@@ -50,9 +50,10 @@ test-boards: all boards
 	for arch in aarch64 armv7 x86-64; do $(MAKE) runtime ARCH=$$arch || exit; done
 	FERRY_TEST_EVERYTHING=1 $(IN_BUILD) "$(VENV)/bin/python" -m pytest tests/boards
 
-# What the quick tests of boards run.
+# What the quick tests of boards run. sshd is only unpacked, as installing it would start it.
 boards: build-packages
 	@sh cmake/install_packages.sh $(TEST_PACKAGES)
+	@sh cmake/device/fetch.sh build/sshd "$$(dpkg --print-architecture)" openssh-server
 	$(MAKE) agent ARCH=aarch64
 	$(MAKE) agent ARCH=armv7
 	$(MAKE) runtime ARCH=riscv64

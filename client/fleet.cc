@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "client/ssh/ssh_tunnel.h"
 #include "common/environment.h"
 #include "common/status.h"
 #include "device_agents/runtime/devices.h"
@@ -46,10 +45,11 @@ DeviceList ListFor(Server& fleet, const std::string& selector) {
 
 std::string DefaultServer() { return Environment("FERRY_SERVER"); }
 
-absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address) {
+absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address,
+                                                  const LoginHooks& hooks) {
   if (address.empty()) return std::make_unique<ThisProcess>();
   if (!address.starts_with(kSshScheme)) return Connect({.address = address});
-  FERRY_ASSIGN_OR_RETURN(const auto tunnel, Catch([&] { return MakeSshTunnel(address); }));
+  FERRY_ASSIGN_OR_RETURN(const auto tunnel, Catch([&] { return MakeSshTunnel(address, hooks); }));
   return Connect({.address = address, .tunnel = tunnel});
 }
 
@@ -69,9 +69,10 @@ absl::StatusOr<std::vector<proto::DeviceInfo>> SelectAll(
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const std::string& address,
-                                                   const std::string& selector) {
+                                                   const std::string& selector,
+                                                   const LoginHooks& hooks) {
   return Catch([&] {
-    const std::unique_ptr<Server> fleet = OrThrow(OpenFleet(address));
+    const std::unique_ptr<Server> fleet = OrThrow(OpenFleet(address, hooks));
     const auto [devices, notes] = ListFor(*fleet, selector);
     return fleet->Open(devices[OrThrow(SelectDevice(devices, selector, notes))]);
   });

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/ssh/ssh_tunnel.h"
 #include "rpc/remote.h"
 
 namespace ferry {
@@ -16,7 +17,8 @@ std::string DefaultServer();
 
 // The devices at `address`: HOST:PORT or ssh://BOARD. An empty one gives this machine's, which run
 // in this process.
-absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address);
+absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address,
+                                                  const LoginHooks& hooks);
 
 // Every device that one of the selectors matches, once. Each selector must match some device.
 absl::StatusOr<std::vector<proto::DeviceInfo>> SelectAll(Server& fleet,
@@ -24,6 +26,7 @@ absl::StatusOr<std::vector<proto::DeviceInfo>> SelectAll(Server& fleet,
 
 // One device at `address` that the selector matches.
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const std::string& address,
-                                                   const std::string& selector);
+                                                   const std::string& selector,
+                                                   const LoginHooks& hooks);
 
 }  // namespace ferry

@@ -1,5 +1,7 @@
 #include "common/cores.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <map>
@@ -61,11 +63,10 @@ std::vector<int> ParseCores(const std::string& text, const std::vector<int>& all
   return cores;
 }
 
-}  // namespace
-
-std::vector<int> AllowedCores() {
+// Thread 0 is the calling one.
+std::vector<int> CoresOfThread(pid_t thread) {
   std::vector<int> cores;
-  if (cpu_set_t mask; sched_getaffinity(0, sizeof(mask), &mask) == 0) {
+  if (cpu_set_t mask; sched_getaffinity(thread, sizeof(mask), &mask) == 0) {
     for (int core = 0; core < CPU_SETSIZE; ++core) {
       if (CPU_ISSET(core, &mask)) cores.push_back(core);
     }
@@ -74,6 +75,21 @@ std::vector<int> AllowedCores() {
     std::iota(cores.begin(), cores.end(), 0);
   }
   return cores;
+}
+
+}  // namespace
+
+std::vector<int> AllowedCores() { return CoresOfThread(getpid()); }
+
+std::vector<int> PossibleCores() {
+  std::vector<int> every(CPU_SETSIZE);
+  std::iota(every.begin(), every.end(), 0);
+  const PinnedThread unbound(every);
+  return CoresOfThread(0);
+}
+
+bool IsListOfCores(const std::string& choice) {
+  return choice != "all" && choice != "big" && choice != "little";
 }
 
 std::vector<proto::CpuCluster> FindClusters(std::span<const int> cores, const std::string& root) {
@@ -105,7 +121,7 @@ std::vector<proto::CpuCluster> FindClusters(std::span<const int> cores, const st
 std::vector<int> ChooseCores(const std::string& choice,
                              std::span<const proto::CpuCluster> clusters) {
   if (choice == "all") return CoresOf(clusters);
-  if (choice != "big" && choice != "little") return ParseCores(choice, CoresOf(clusters));
+  if (IsListOfCores(choice)) return ParseCores(choice, CoresOf(clusters));
   std::vector<int> cores = CoresOf(clusters, choice == "little");
   if (cores.empty()) {
     Fail("there are no little cores for this process; use all, or some of %s",

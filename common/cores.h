@@ -16,8 +16,10 @@ namespace ferry {
 
 inline constexpr const char* kDefaultCores = "big";
 
-// The numbers of those that the calling thread may run on, in order.
+// The numbers, in order, of those that the process was given, as its main thread has them.
 std::vector<int> AllowedCores();
+// Those that it could ask for, which include any that `isolcpus` or `taskset` left out.
+std::vector<int> PossibleCores();
 
 // Groups like cores, the fastest first.
 std::vector<proto::CpuCluster> FindClusters(std::span<const int> cores,
@@ -27,6 +29,9 @@ std::vector<proto::CpuCluster> FindClusters(std::span<const int> cores,
 // Throws Error unless it names some, and only those of the clusters.
 std::vector<int> ChooseCores(const std::string& choice,
                              std::span<const proto::CpuCluster> clusters);
+
+// Whether `choice` gives numbers rather than a kind.
+bool IsListOfCores(const std::string& choice);
 
 // "0-3,6".
 std::string FormatCores(std::span<const int> cores);

@@ -33,12 +33,13 @@ proto::CpuDescription DescribeHostCpu(const std::string& cores, const std::strin
 
   // What the system says of cores and caches is not about an emulated processor.
   const std::string system = cpu.emulator().empty() ? root : "/dev/null";
-  std::vector<proto::CpuCluster> clusters = FindClusters(AllowedCores(), system);
+  std::vector<proto::CpuCluster> clusters =
+      FindClusters(IsListOfCores(cores) ? PossibleCores() : AllowedCores(), system);
   if (clusters.size() == 1 && clusters[0].core().empty()) clusters[0].set_core(identity.core);
   const std::vector<int> chosen = ChooseCores(cores, clusters);
   cpu.mutable_clusters()->Add(clusters.begin(), clusters.end());
   cpu.mutable_core_ids()->Add(chosen.begin(), chosen.end());
-  cpu.set_cores(std::min(UsableCores(root), cpu.core_ids_size()));
+  cpu.set_cores(UsableCores(cpu.core_ids_size(), root));
 
   const proto::CpuCluster& fastest = *std::ranges::find_if(clusters, [&](const auto& cluster) {
     return std::ranges::find_first_of(cluster.ids(), chosen) != cluster.ids().end();

@@ -6,7 +6,6 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "common/cores.h"
 #include "common/system_file.h"
 
 namespace ferry {
@@ -57,8 +56,8 @@ std::optional<int64_t> MemoryLeftIn(const std::string& cgroup) {
 
 }  // namespace
 
-int UsableCores(const std::string& root) {
-  int64_t cores = std::ssize(AllowedCores());
+int UsableCores(int count, const std::string& root) {
+  int64_t cores = count;
   for (const std::string& cgroup : CgroupFolders("cpu", root)) {
     cores = std::min(cores, QuotaInCores(cgroup).value_or(cores));
   }

@@ -9,8 +9,8 @@
 
 namespace ferry {
 
-// The cores in the process's affinity mask, or its cgroups' CPU quota rounded up if that is less.
-int UsableCores(const std::string& root = "");
+// `count`, or the CPU quota of the process's cgroups, rounded up, if that is less.
+int UsableCores(int count, const std::string& root = "");
 
 // The bytes that the process could still take before the machine or its cgroup runs out.
 std::optional<int64_t> AvailableMemory(const std::string& root = "");

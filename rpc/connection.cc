@@ -146,9 +146,10 @@ std::string TargetOf(const ConnectOptions& options) {
   return "dns:///" + ToString(address);
 }
 
-std::shared_ptr<grpc::Channel> MakeChannel(const std::string& target) {
+std::shared_ptr<grpc::Channel> MakeChannel(const ConnectOptions& options) {
   grpc::ChannelArguments arguments;
-  for (const auto& [name, value] : SharedChannelArguments()) arguments.SetInt(name, value);
+  for (const auto& [name, value] : SharedChannelArguments(options.tunnel != nullptr))
+    arguments.SetInt(name, value);
   // A proxy named in the environment is meant for the web, not for this machine or a lab's boards.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
@@ -156,13 +157,14 @@ std::shared_ptr<grpc::Channel> MakeChannel(const std::string& target) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMilliseconds);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5 * kReconnectMilliseconds);
-  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(TargetOf(options), grpc::InsecureChannelCredentials(),
+                                   arguments);
 }
 
 class GrpcConnection : public Connection {
  public:
   explicit GrpcConnection(const ConnectOptions& options)
-      : options_(options), channel_(MakeChannel(TargetOf(options))), stub_(channel_) {}
+      : options_(options), channel_(MakeChannel(options)), stub_(channel_) {}
 
   proto::ListDevicesReply ListDevices() override {
     AwaitLink([] {});

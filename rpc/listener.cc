@@ -64,11 +64,11 @@ void CheckCanBind(const ListenAddress& address) {
 
 class GrpcListener : public Listener, private proto::DeviceService::Service {
  public:
-  GrpcListener(const ListenAddress& address, ferry::Service& service)
+  GrpcListener(const ListenAddress& address, ferry::Service& service, bool tunnelled)
       : service_(service), address_(address.given()) {
     CheckCanBind(address);
     grpc::ServerBuilder builder;
-    for (const auto& [name, value] : SharedChannelArguments()) {
+    for (const auto& [name, value] : SharedChannelArguments(tunnelled)) {
       builder.AddChannelArgument(name, value);
     }
     // Otherwise two servers would share a port, and each get some of the clients.
@@ -123,9 +123,10 @@ absl::StatusOr<ListenAddress> ListenAddress::Check(const std::string& text, bool
   });
 }
 
-absl::StatusOr<std::unique_ptr<Listener>> Listen(const ListenAddress& address, Service& service) {
+absl::StatusOr<std::unique_ptr<Listener>> Listen(const ListenAddress& address, Service& service,
+                                                 bool tunnelled) {
   return Catch([&]() -> std::unique_ptr<Listener> {
-    return std::make_unique<GrpcListener>(address, service);
+    return std::make_unique<GrpcListener>(address, service, tunnelled);
   });
 }
 

@@ -61,7 +61,8 @@ class Listener {
   virtual const Address& address() const = 0;
 };
 
-// `service` must outlive the result. Starts threads.
-absl::StatusOr<std::unique_ptr<Listener>> Listen(const ListenAddress& address, Service& service);
+// `service` must outlive the result. Starts threads. A `tunnelled` one does not ping its clients.
+absl::StatusOr<std::unique_ptr<Listener>> Listen(const ListenAddress& address, Service& service,
+                                                 bool tunnelled = false);
 
 }  // namespace ferry

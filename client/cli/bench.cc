@@ -125,7 +125,7 @@ void BenchCommand(const Flags& flags, Console& console) {
   const std::vector<std::string> precisions = absl::StrSplit(flags.precision, ',');
   for (const std::string& precision : precisions) OrThrow(ParsePrecision(precision));
   const InputFiles inputs(flags.inputs);
-  const auto fleet = OrThrow(OpenFleet(flags.server));
+  const auto fleet = OrThrow(OpenFleet(flags.server, LoginHooksOf(console)));
   const std::vector<proto::DeviceInfo> devices = OrThrow(SelectAll(*fleet, flags.devices));
   std::vector<absl::StatusOr<Model>> models;
   for (const std::string& path : flags.models) models.push_back(OpenModel(path));

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
+#include "client/cli/options.h"
 #include "client/fleet.h"
 #include "client/json.h"
 #include "common/cores.h"
@@ -48,7 +49,7 @@ std::string DescribeCpu(const proto::CpuDescription& cpu) {
 }  // namespace
 
 void DevicesCommand(const Flags& flags, Console& console) {
-  const auto fleet = OrThrow(OpenFleet(flags.server));
+  const auto fleet = OrThrow(OpenFleet(flags.server, LoginHooksOf(console)));
   const auto [devices, notes] = OrThrow(fleet->ListDevices());
   if (flags.json) return console.Result(DevicesJson(devices, notes));
 

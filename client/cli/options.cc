@@ -19,6 +19,14 @@ auto CompileProgress(Console& console) {
   };
 }
 
+auto TransferProgress(Console& console, const char* activity) {
+  return [&console, activity](int64_t sent, int64_t total) {
+    console.Progress(
+        absl::StrFormat("%s: %s of %s", activity, FormatBytes(sent), FormatBytes(total)), sent,
+        total);
+  };
+}
+
 }  // namespace
 
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
@@ -29,18 +37,18 @@ CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
 }
 
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console) {
-  const auto on_upload = [&console](int64_t sent, int64_t total) {
-    console.Progress(absl::StrFormat("uploading: %s of %s", FormatBytes(sent), FormatBytes(total)),
-                     sent, total);
-  };
   return {.dims = ParseDims(flags.dims),
           .precision = flags.precision,
           .exact_shapes = true,
-          .load = {.threads = flags.threads, .on_upload = on_upload},
+          .load = {.threads = flags.threads, .on_upload = TransferProgress(console, "uploading")},
           .call = {.timeout = Limit(flags.timeout),
                    .queue_timeout = Limit(flags.queue_timeout),
                    .cancelled = Interrupted},
           .on_compile = CompileProgress(console)};
+}
+
+LoginHooks LoginHooksOf(Console& console) {
+  return {.cancelled = Interrupted, .on_copy = TransferProgress(console, "copying the agent")};
 }
 
 void StopIfInterrupted() {

@@ -21,8 +21,8 @@ void RunCommand(const Flags& flags, Console& console) {
   CheckFeeds(model.interface.inputs, feeds);
   RequireAllInputs(model.interface.inputs, feeds);
 
-  const auto session = OrThrow(
-      Session::Create(model, OrThrow(OpenDevice(flags.server, flags.devices.front())), options));
+  auto device = OrThrow(OpenDevice(flags.server, flags.devices.front(), LoginHooksOf(console)));
+  const auto session = OrThrow(Session::Create(model, std::move(device), options));
   const Outputs outputs = OrThrow(session->Run(feeds));
   if (!flags.output.empty()) {
     AtomicFile file = WriteOutputs(outputs.tensors, flags.output);

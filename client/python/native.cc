@@ -146,7 +146,8 @@ std::unique_ptr<Session> OpenSession(const Model& model, const std::string& sele
                                            .queue_timeout = absl::Seconds(queue_timeout),
                                            .cancelled = SignalRaised}};
   const std::string address = server.value_or(DefaultServer());
-  std::unique_ptr<Device> device = Unlocked([&] { return OpenDevice(address, selector); });
+  std::unique_ptr<Device> device =
+      Unlocked([&] { return OpenDevice(address, selector, {.cancelled = SignalRaised}); });
   return Unlocked([&] { return Session::Create(model, std::move(device), options); });
 }
 

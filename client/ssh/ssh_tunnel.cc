@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -15,12 +16,17 @@
 #include "common/hash.h"
 #include "common/status.h"
 #include "common/temporary_folder.h"
+#include "device_agents/runtime/watchdog.h"
 #include "rpc/address.h"
 
 namespace ferry {
 namespace {
 
 using Command = std::vector<std::string>;
+
+constexpr absl::Duration kAnswerTime = absl::Seconds(30);
+// The agent gives each kind of GPU 20 s to list its devices.
+constexpr absl::Duration kStartTime = absl::Seconds(90);
 
 // Whatever the login shell is, this hands each line that follows to a POSIX one. `read` takes no
 // byte past the line, so a command can read on from there.
@@ -29,10 +35,12 @@ constexpr const char* kShell = R"(exec sh -c 'while read -r line; do eval "$line
 // Login scripts print too, so each answer starts with this.
 constexpr std::string_view kAnswer = "ferry answers: ";
 
+// With no getconf, the fifth byte of a program tells its width.
 constexpr const char* kProbe =
     R"sh(say() { printf '\nferry answers: %s\n' "$1"; }; )sh"
     R"sh(libc=$(getconf GNU_LIBC_VERSION 2>/dev/null || { ls /lib/ld-musl* >/dev/null 2>&1 && echo musl; }); )sh"
-    R"sh(say "$(uname -s),$(uname -m),$(getconf LONG_BIT 2>/dev/null),$libc")sh";
+    R"sh(bits=$(getconf LONG_BIT 2>/dev/null || echo $((32 * $(od -An -j4 -N1 -tu1 /bin/sh)))); )sh"
+    R"sh(say "$(uname -s),$(uname -m),$bits,$libc")sh";
 
 // Takes the agent's hash and size. Any failure ends the shell, or it would run the rest of the
 // agent's bytes as commands. Agents of other builds are dropped after a month.
@@ -44,7 +52,7 @@ constexpr const char* kInstall =
     R"sh({ find "$folder" -name 'ferry-agent-*' -mtime +30 -exec rm -f {} + || true; }; } || )sh"
     R"sh({ rm -f "$agent.$$"; exit 1; }; say installed)sh";
 
-constexpr const char* kStart = R"(exec "$agent" --listen 127.0.0.1:0 --stop-with-stdin)";
+constexpr const char* kStart = R"(exec "$agent" --listen 127.0.0.1:0 --tunnelled)";
 
 bool HasOnly(const std::string& text, std::string_view punctuation) {
   return std::ranges::all_of(text, [&](char c) {
@@ -81,23 +89,44 @@ std::string SocketsParent() {
                                                                                    : "/tmp";
 }
 
+// What a step is for, and what to do if it fails.
+struct Step {
+  const char* purpose;
+  const char* cure;
+};
+constexpr Step kLogIn = {
+    "log in", "check that `ssh HOST true` works, and that no login script reads its input"};
+constexpr Step kCopy = {"copy the agent", "check that the home folder there has room"};
+constexpr Step kRun = {"start the agent",
+                       "it needs glibc 2.34, and a home folder that may hold programs"};
+constexpr Step kForward = {"open a tunnel", "sshd there must have AllowTcpForwarding on for you"};
+
 class SshTunnel : public Tunnel {
  public:
-  explicit SshTunnel(const std::string& address)
-      : address_(address), destination_(Destination(address)), folder_(SocketsParent()) {}
+  SshTunnel(const std::string& address, LoginHooks hooks)
+      : address_(address),
+        hooks_(std::move(hooks)),
+        destination_(Destination(address)),
+        folder_(SocketsParent()) {}
 
   std::string socket_path() const override { return folder_ / "agent"; }
 
   bool Open(const WaitCheck& check) override {
     const std::scoped_lock lock(mutex_);
     if (login_ && !login_->Ended()) return false;
+    check_ = [&] {
+      check();
+      if (hooks_.cancelled && hooks_.cancelled()) {
+        throw Error(absl::StatusCode::kCancelled, "cancelled");
+      }
+    };
     try {
-      LogIn();
-      Install(check);
-      Forward(StartAgent(check), check);
+      Install(LogIn());
+      Send(kStart + std::string("\n"), kRun);
+      Forward(ParseAddress(Receive(kRun, kStartTime, "listening on ")).port);
       return true;
     } catch (...) {
-      login_.reset();
+      if (login_) login_->End(absl::ZeroDuration());
       throw;
     }
   }
@@ -115,56 +144,65 @@ class SshTunnel : public Tunnel {
     return command;
   }
 
-  void LogIn() {
+  BoardFacts LogIn() {
     for (const std::string& stale : {socket_path(), control_path(), log_path()}) {
       unlink(stale.c_str());
     }
+    // A link is dead after a minute's silence; a slow one may hold an answer back for much of that.
     Command command =
         Ssh({"-M", "-T", "-oControlPersist=no", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
-             "-oConnectTimeout=15", "-oServerAliveInterval=5"});
+             "-oConnectTimeout=15", "-oServerAliveInterval=5", "-oServerAliveCountMax=12"});
     command.emplace_back(kShell);
     login_.emplace(command, log_path());
+    Send(kProbe + std::string("\n"), kLogIn);
+    const std::vector<std::string> facts = absl::StrSplit(Receive(kLogIn, kAnswerTime), ',');
+    if (facts.size() != 4) Failed(kLogIn);
+    return {facts[0], facts[1], facts[2], facts[3]};
   }
 
-  void Install(const WaitCheck& check) {
-    const std::vector<std::string> facts =
-        absl::StrSplit(Ask(kProbe + std::string("\n"), kAnswer, "log in", check), ',');
-    if (facts.size() != 4) Failed("tell what the machine is");
-    const Bytes agent = OrThrow(
-        MapFile(FindAgent(AgentArchitecture(address_, {facts[0], facts[1], facts[2], facts[3]}))));
+  void Install(const BoardFacts& facts) {
+    constexpr size_t kPiece = 64 << 10;
+    const Bytes agent = OrThrow(MapFile(FindAgent(AgentArchitecture(address_, facts))));
+    Send(absl::StrFormat(kInstall, Sha256(agent.view()).substr(0, 16), agent.size()) + "\n", kCopy);
+    if (Receive(kCopy, kAnswerTime) != "send") return;
+    for (size_t sent = 0; sent < agent.size(); sent += kPiece) {
+      if (hooks_.on_copy) hooks_.on_copy(sent, agent.size());
+      Send(agent.view().substr(sent, kPiece), kCopy);
+    }
+    Receive(kCopy, absl::InfiniteDuration());
+  }
 
-    const std::string install =
-        absl::StrFormat(kInstall, Sha256(agent.view()).substr(0, 16), agent.size());
-    if (Ask(install + "\n", kAnswer, "copy the agent", check) == "send") {
-      Ask(agent.view(), kAnswer, "copy the agent", check);
+  // To a socket in a private folder, as any user of this machine could reach a port. The server is
+  // asked only when a tunnel is used, so one is tried first.
+  void Forward(int port) {
+    const std::string agent = absl::StrFormat("127.0.0.1:%d", port);
+    for (Command request :
+         {Command{"-W", agent}, Command{"-O", "forward", "-L", socket_path() + ":" + agent}}) {
+      request.insert(request.end(), {"-F", "/dev/null", "-oProxyCommand=false"});
+      if (!Subprocess(Ssh(request), log_path()).Finish(check_)) Failed(kForward);
     }
   }
 
-  Address StartAgent(const WaitCheck& check) {
-    return ParseAddress(Ask(kStart + std::string("\n"), "listening on ", "start the agent", check));
+  void Send(std::string_view bytes, const Step& step) {
+    if (!login_->Write(bytes, check_)) Failed(step);
   }
 
-  // To a socket in a private folder, as any user of this machine could reach a port.
-  void Forward(const Address& agent, const WaitCheck& check) {
-    const std::string route = absl::StrFormat("%s:127.0.0.1:%d", socket_path(), agent.port);
-    Subprocess request(Ssh({"-F", "/dev/null", "-O", "forward", "-L", route}), log_path());
-    while (request.ReadLine(check)) {
+  // Returns the rest of the next line that starts with `prefix`.
+  std::string Receive(const Step& step, absl::Duration limit, std::string_view prefix = kAnswer) {
+    absl::Duration start = MonotonicTime();
+    const WaitCheck check = [&] {
+      check_();
+      // Until the control socket appears, the user may be typing a password.
+      if (access(control_path().c_str(), F_OK) != 0) start = MonotonicTime();
+      if (MonotonicTime() - start > limit) Failed(step);
+    };
+    while (const std::optional<std::string> line = login_->ReadLine(check)) {
+      if (line->starts_with(prefix)) return line->substr(prefix.size());
     }
-    if (!request.End()) Failed("open a tunnel");
+    Failed(step);
   }
 
-  // Returns the rest of the next line that starts with `answer`.
-  std::string Ask(std::string_view question, std::string_view answer, const char* purpose,
-                  const WaitCheck& check) {
-    if (login_->Write(question, check)) {
-      while (const std::optional<std::string> line = login_->ReadLine(check)) {
-        if (line->starts_with(answer)) return line->substr(answer.size());
-      }
-    }
-    Failed(purpose);
-  }
-
-  [[noreturn]] void Failed(const char* purpose) {
+  [[noreturn]] void Failed(const Step& step) {
     constexpr size_t kMostQuoted = 1000;
     login_->End();
     const Bytes log = MapFile(log_path()).value_or(Bytes());
@@ -172,23 +210,25 @@ class SshTunnel : public Tunnel {
     std::erase(said, '\r');
     absl::StripAsciiWhitespace(&said);
     throw Error(absl::StatusCode::kUnavailable,
-                absl::StrFormat("%s: cannot %s; check that plain ssh works, and that the home "
-                                "folder there has room and may hold programs%s",
-                                address_, purpose, said.empty() ? "" : ". ssh said:\n" + said));
+                absl::StrFormat("%s: cannot %s; %s%s", address_, step.purpose, step.cure,
+                                said.empty() ? "" : ". ssh said:\n" + said));
   }
 
   const std::string address_;
+  const LoginHooks hooks_;
   const Command destination_;
   const TemporaryFolder folder_;
   std::mutex mutex_;
+  // Valid only during Open().
+  WaitCheck check_;
   // The ssh whose remote command is the shell, and then the agent.
   std::optional<Subprocess> login_;
 };
 
 }  // namespace
 
-std::shared_ptr<Tunnel> MakeSshTunnel(const std::string& address) {
-  return std::make_shared<SshTunnel>(address);
+std::shared_ptr<Tunnel> MakeSshTunnel(const std::string& address, LoginHooks hooks) {
+  return std::make_shared<SshTunnel>(address, std::move(hooks));
 }
 
 }  // namespace ferry

@@ -18,7 +18,8 @@
 namespace ferry {
 namespace {
 
-constexpr absl::Duration kExitTime = absl::Seconds(2);
+// After SIGTERM, which lets ssh restore the terminal at a prompt.
+constexpr absl::Duration kExitTime = absl::Seconds(1);
 constexpr size_t kLongestLine = 4096;
 
 }  // namespace
@@ -42,7 +43,15 @@ Subprocess::Subprocess(const std::vector<std::string>& command, const std::strin
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDOUT_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(),
                                    O_WRONLY | O_CREAT | O_APPEND, 0600);
-  const int error = posix_spawnp(&pid_, argv[0], &actions, nullptr, argv.data(), environ);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGINT);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  const int error = posix_spawnp(&pid_, argv[0], &actions, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) OrThrow(SystemError(error, "cannot start " + command[0]));
 }
@@ -83,15 +92,26 @@ bool Subprocess::Ended() {
   return wait_status_.has_value();
 }
 
-bool Subprocess::End() {
-  if (Ended()) return wait_status_ == 0;
+bool Subprocess::Finish(const WaitCheck& check) {
   shutdown(socket_.get(), SHUT_WR);
-  const absl::Duration deadline = MonotonicTime() + kExitTime;
-  while (!Ended()) {
-    if (MonotonicTime() > deadline) kill(pid_, SIGKILL);
-    absl::SleepFor(absl::Milliseconds(2));
+  while (ReadLine(check)) {
   }
+  End();
   return wait_status_ == 0;
+}
+
+void Subprocess::End(absl::Duration grace) {
+  const auto ends_within = [&](absl::Duration limit) {
+    const absl::Duration deadline = MonotonicTime() + limit;
+    while (!Ended() && MonotonicTime() < deadline) absl::SleepFor(absl::Milliseconds(2));
+    return Ended();
+  };
+  shutdown(socket_.get(), SHUT_WR);
+  if (ends_within(grace)) return;
+  kill(pid_, SIGTERM);
+  if (ends_within(kExitTime)) return;
+  kill(pid_, SIGKILL);
+  ends_within(absl::InfiniteDuration());
 }
 
 }  // namespace ferry

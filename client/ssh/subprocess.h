@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "common/file.h"
 #include "rpc/protocol.h"
 
@@ -17,7 +18,8 @@ namespace ferry {
 // Each wait calls its `check`, which may throw.
 class Subprocess {
  public:
-  // Its standard error goes to the file `log`. Throws Error if it cannot be started.
+  // Its standard error goes to the file `log`. It can use the terminal, but Ctrl-C there is for
+  // this process alone to act on. Throws Error if it cannot be started.
   Subprocess(const std::vector<std::string>& command, const std::string& log);
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
@@ -30,8 +32,10 @@ class Subprocess {
 
   // Does not block.
   bool Ended();
-  // Ends its input, gives it a moment to exit, then kills it. Returns whether its status was 0.
-  bool End();
+  // Ends its input, and waits until it exits. Returns whether its status was 0.
+  bool Finish(const WaitCheck& check);
+  // Ends its input and, if it has not exited after `grace`, the process.
+  void End(absl::Duration grace = absl::Seconds(2));
 
  private:
   void Await(int16_t event, const WaitCheck& check) const;

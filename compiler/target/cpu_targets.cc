@@ -30,6 +30,10 @@ void DescribeAarch64(Target& target) {
   target.multiplies_by_lane = true;
   target.load_cost = kArmLoadCost;
   target.converts_half = true;
+  if (target.Has("dotprod")) return;
+  // A Cortex-A53 can run this code, and some have errata that give wrong sums and addresses.
+  target.llvm_tune_feature = "fix-cortex-a53-835769";
+  target.lld_option = "--fix-cortex-a53-843419";
 }
 
 void DescribeArmv7(Target& target) {

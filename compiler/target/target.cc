@@ -21,9 +21,12 @@ constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::stri
     {"rpi5", "aarch64:cortex-a76"},
     {"rk3588", "aarch64:cortex-a76"},
     {"jetson-orin", "aarch64:cortex-a78ae"},
+    {"jetson-nano", "aarch64:cortex-a57"},
     {"graviton2", "aarch64:neoverse-n1"},
     {"graviton3", "aarch64:neoverse-v1"},
     {"graviton4", "aarch64:neoverse-v2"},
+    {"arm64", "aarch64"},
+    {"armhf", "armv7"},
     {"cuda", "cuda:sm_53"},
 });
 

@@ -60,10 +60,11 @@ struct Target {
   // If there is one, the fields below it are unused.
   std::optional<GpuTarget> gpu;
 
-  // The processor whose timings LLVM schedules for, and a switch of its scheduler. Neither adds
-  // instructions to `features`.
+  // The processor whose timings LLVM schedules for, and switches for its code generator and for
+  // lld. None adds instructions to `features`.
   std::string llvm_tune_cpu;
   std::string llvm_tune_feature;
+  std::string lld_option;
 
   // Also the width of an index.
   int address_bits = 64;

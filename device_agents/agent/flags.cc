@@ -144,8 +144,8 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
       ->type_name("SIZE")
       ->capture_default_str();
   AddCores(app, flags.cpu);
-  app.add_flag("--stop-with-stdin", flags.stop_with_stdin,
-               "Take the end of standard input for SIGTERM");
+  app.add_flag("--tunnelled", flags.tunnelled,
+               "As ssh:// starts it: send no pings, and stop when standard input ends");
   app.set_version_flag("--version", "ferry-agent " + Version());
   app.footer(kFooter);
   app.get_formatter()->column_width(32);

@@ -21,7 +21,7 @@ struct AgentFlags {
   int64_t cache_bytes = 0;
   int64_t input_limit_bytes = 0;
   CpuOptions cpu;
-  bool stop_with_stdin = false;
+  bool tunnelled = false;
 };
 
 // Of `ferry-agent run`.

@@ -75,10 +75,10 @@ void Serve(const AgentFlags& flags) {
   const sigset_t signals = BlockSignals();
   RaiseDescriptorLimit();
   Spawner spawner([&](FileDescriptor socket) { WorkerMain(std::move(socket), flags); });
-  if (flags.stop_with_stdin) StopWithStdin();
+  if (flags.tunnelled) StopWithStdin();
   BlobCache cache(flags.cache_dir, flags.cache_bytes);
   Agent agent(spawner, cache, flags.input_limit_bytes);
-  const std::unique_ptr<Listener> listener = OrThrow(Listen(address, agent));
+  const std::unique_ptr<Listener> listener = OrThrow(Listen(address, agent, flags.tunnelled));
   if (!IsLoopback(address.numeric())) {
     std::cerr << "warning: whoever can reach this port can run any code on this machine\n";
   }

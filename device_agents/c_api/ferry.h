@@ -65,8 +65,8 @@ typedef struct FerryOptions {
 typedef struct FerryModel FerryModel;
 
 /* Each checks the module for damage, and loads the best of its targets that the device can run.
- * `options` may be NULL. The file or the memory is not needed afterwards. On failure `*model` is
- * NULL. */
+ * `options` may be NULL. The file or the memory is not needed afterwards. Memory that is not
+ * aligned to 64 bytes costs a passing copy. On failure `*model` is NULL. */
 FERRY_API FerryError* ferry_load_file(const char* path, const FerryOptions* options,
                                       FerryModel** model);
 FERRY_API FerryError* ferry_load_memory(const void* data, size_t size, const FerryOptions* options,

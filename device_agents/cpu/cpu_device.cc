@@ -38,12 +38,12 @@ void RequireNativeCounts(const Plan& plan) {
 class CpuEngine final : public Engine {
  public:
   CpuEngine(const Program& program, const std::vector<Bytes>& blobs, int threads,
-            absl::Duration spin, std::vector<int> cores)
+            absl::Duration spin, const std::vector<int>& cores)
       : program_(program),
         code_(blobs[program.code_blob]),
         addresses_(program.buffers.size()),
-        cores_(std::move(cores)),
-        pool_(threads, spin, cores_) {
+        cores_(cores == PossibleCores() ? std::vector<int>() : cores),
+        pool_(threads, spin, cores) {
     for (const Program::Kernel& kernel : program.kernels) {
       kernels_.push_back(code_.FindKernel(kernel.name));
     }
@@ -57,7 +57,7 @@ class CpuEngine final : public Engine {
     RequireNativeCounts(plan);
     const int64_t bytes = ScratchOffset(plan, threads());
     const auto held = static_cast<int64_t>(workspace_.size());
-    RequireMemory(AddBytes(std::max(bytes, held), plan.output_bytes), held,
+    RequireMemory(AddBytes(std::max(bytes, held), plan.outputs_given ? 0 : plan.output_bytes), held,
                   "a run with inputs of these shapes");
     if (bytes > held) workspace_ = AllocateHugePages(bytes);
   }
@@ -160,7 +160,7 @@ class CpuEngine final : public Engine {
   std::vector<std::vector<void*>> arguments_;  // Of each launch.
   std::byte* scratch_ = nullptr;
   int64_t scratch_stride_ = 0;
-  const std::vector<int> cores_;  // Empty if any will do.
+  const std::vector<int> cores_;  // Empty if any will do, which spares a run three system calls.
   ThreadPool pool_;
 };
 
@@ -187,8 +187,7 @@ class CpuDevice final : public Device {
           options.threads, kMaxThreads));
     }
     const int threads = options.threads == 0 ? info_.cpu().cores() : options.threads;
-    std::vector<int> cores(info_.cpu().core_ids().begin(), info_.cpu().core_ids().end());
-    if (cores == AllowedCores()) cores.clear();
+    const std::vector<int> cores(info_.cpu().core_ids().begin(), info_.cpu().core_ids().end());
     return LoadExecutable(module, info_, [&](const Program& program) {
       return std::make_unique<CpuEngine>(program, module.blobs, threads, spin_, cores);
     });

@@ -113,7 +113,7 @@ class LocalExecutable final : public Executable {
         : watchdog_(options),
           turn_(executable.AwaitTurn(options.queue_timeout, watchdog_)),
           engine_(*executable.engine_),
-          plan_(executable.PlanFor(inputs)),
+          plan_(executable.PlanFor(inputs, outputs.has_value())),
           inputs_(inputs) {
       const std::vector<Port>& specs = executable.program_.signature.outputs();
       if (outputs) {
@@ -161,13 +161,14 @@ class LocalExecutable final : public Executable {
   }
 
   // Valid until the next call.
-  const Plan& PlanFor(std::span<const Tensor> inputs) {
+  const Plan& PlanFor(std::span<const Tensor> inputs, bool outputs_given) {
     const auto cached = std::ranges::find_if(
         plans_, [&](const Plan& plan) { return PlanFits(program_, plan, inputs); });
     if (cached != plans_.end()) {
       plans_.splice(plans_.begin(), plans_, cached);
     } else {
       Plan plan = MakePlan(program_, inputs);
+      plan.outputs_given = outputs_given;
       engine_->Reserve(plan);
       plans_.push_front(std::move(plan));
       if (plans_.size() > kMaxPlans) plans_.pop_back();

@@ -25,6 +25,8 @@ struct Plan {
   std::vector<Dims> output_dims;
   int64_t input_bytes = 0;
   int64_t output_bytes = 0;
+  // The first run with this plan was into the caller's tensors, so its outputs needed no memory.
+  bool outputs_given = false;
   // One for each of the program's buffers.
   std::vector<int64_t> buffer_bytes;
   // Has an offset for each of the program's buffers; only those of temporaries mean anything.

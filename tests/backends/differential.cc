@@ -1,6 +1,8 @@
 #include "tests/backends/differential.h"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -38,6 +40,23 @@ void ExpectClose(const Tensor& got, const Tensor& want) {
     if (!close)
       FAIL() << "element " << i << " of " << ToString(TypeOf(got)) << " is " << a << ", not " << b;
   }
+}
+
+// Copies, each of which ends at a page that must not be touched.
+std::vector<Tensor> Fenced(const std::vector<Tensor>& tensors) {
+  std::vector<Tensor> copies;
+  for (const Tensor& tensor : tensors) {
+    const size_t page = sysconf(_SC_PAGESIZE);
+    const size_t size = tensor.bytes().size();
+    const size_t room = size + -size % page;
+    void* start = mmap(nullptr, room + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED || mprotect(start, room, PROT_READ | PROT_WRITE) != 0) Bug("no memory");
+    const std::shared_ptr<void> owner(start, [=](void* memory) { munmap(memory, room + page); });
+    std::byte* data = static_cast<std::byte*>(start) + room - size;
+    std::copy_n(tensor.bytes().data(), size, data);
+    copies.emplace_back(tensor.dtype(), tensor.dims(), Bytes(data, size, owner));
+  }
+  return copies;
 }
 
 }  // namespace
@@ -83,6 +102,10 @@ std::vector<Target> RunnableTargets(const std::string& kind) {
     }
     if (level.name != own.name) targets.push_back(level);
   }
+  // So do NEON's.
+  Target& neon = targets.emplace_back(OrThrow(ParseTarget("x86-64-v2")));
+  neon.vector_registers = 32;
+  neon.multiplies_by_lane = true;
   return targets;
 }
 
@@ -99,6 +122,10 @@ absl::StatusOr<std::vector<Tensor>> RunModule(const Module& module,
   const auto device = FindDevice(module.manifest.variants(0).requirements().kind());
   FERRY_ASSIGN_OR_RETURN(auto executable, device->Load(module, {.threads = 2}));
   FERRY_ASSIGN_OR_RETURN(RunResult result, executable->Run(inputs, {}));
+  if (device->info().id() == "test/cpu:0") {
+    // An application's tensors may end where its memory does.
+    FERRY_RETURN_IF_ERROR(executable->RunInto(Fenced(inputs), Fenced(result.outputs), {}).status());
+  }
   return std::move(result.outputs);
 }
 

@@ -1,12 +1,12 @@
 """`--server ssh://`, against an sshd on loopback that the test starts."""
 
-import getpass
 import json
 import os
 import shlex
 import signal
 import socket
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,8 @@ import pytest
 import ferry
 from benchmarks import emulators
 from tests.client import models
+
+SSHD = Path(__file__).parents[2] / "build" / "sshd" / "usr" / "sbin" / "sshd"
 
 
 def eventually(condition):
@@ -72,7 +74,7 @@ def board(cli, tmp_path, monkeypatch):
         StrictModes no
         PasswordAuthentication no
         KbdInteractiveAuthentication no
-        SetEnv HOME={home} PATH={home}/bin:/usr/bin:/bin""")
+        SetEnv PATH={home}/bin:/usr/bin:/bin""")
     Path("known_hosts").write_text(f"[127.0.0.1]:{port} {Path('host.pub').read_text()}")
     Path("ssh_config").write_text(f"""
         IdentityFile {tmp_path}/user
@@ -87,12 +89,16 @@ def board(cli, tmp_path, monkeypatch):
     models.save(models.dense())
     np.save("x.npy", models.random(5, 33))
 
-    command = ["/usr/sbin/sshd", "-D", "-E", tmp_path / "sshd.log", "-f", tmp_path / "sshd_config"]
-    with subprocess.Popen(command) as sshd:
+    # The server sees only these users, so the machine needs no account for it.
+    user = f"pi:x:{os.geteuid()}:{os.getegid()}::{home}:/bin/bash"
+    Path("passwd").write_text(f"{user}\nsshd:x:65533:65533::/run/sshd:/bin/false\n")
+    users = {"NSS_WRAPPER_PASSWD": str(tmp_path / "passwd"), "NSS_WRAPPER_GROUP": "/etc/group"}
+    command = [SSHD, "-D", "-E", tmp_path / "sshd.log", "-f", tmp_path / "sshd_config"]
+    with subprocess.Popen(command, env=users | {"LD_PRELOAD": "libnss_wrapper.so"}) as sshd:
         try:
             log = tmp_path / "sshd.log"
             eventually(lambda: log.exists() and "listening" in log.read_text())
-            yield Board(f"ssh://{getpass.getuser()}@127.0.0.1:{port}", home)
+            yield Board(f"ssh://pi@127.0.0.1:{port}", home)
         finally:
             sshd.terminate()
 
@@ -129,6 +135,15 @@ def test_it_copies_the_agent_of_the_boards_architecture(cli, board, tmp_path, mo
     models.assert_dense(np.load("y.npy"), np.load("x.npy"))
 
 
+def test_with_no_getconf_a_program_tells_the_systems_width(cli, board, tmp_path, monkeypatch):
+    script(board.home / "bin" / "uname", '[ "$1" = -m ] && echo aarch64 || echo Linux')
+    script(board.home / "bin" / "getconf", "exit 127")
+    monkeypatch.setenv("FERRY_AGENTS", str(tmp_path / "agents"))
+    assert "ARCH=aarch64" in run(cli, board, status=2).stderr
+    script(board.home / "bin" / "od", "echo '   1'")
+    assert "ARCH=armv7" in run(cli, board, status=2).stderr
+
+
 def test_an_old_glibc_is_refused_before_any_copy(cli, board):
     script(board.home / "bin" / "getconf", '[ "$1" = LONG_BIT ] && echo 64 || echo glibc 2.31')
     assert "glibc 2.31" in run(cli, board, status=1).stderr
@@ -147,6 +162,50 @@ def test_a_failed_copy_leaves_no_file_and_runs_none_of_it(cli, board, tmp_path, 
 def test_a_refused_login_quotes_ssh(cli, board):
     Path("user.pub").write_text("")
     assert "Permission denied" in run(cli, board, status=1).stderr
+
+
+def test_a_key_that_may_not_forward_is_told_so(cli, board):
+    Path("user.pub").write_text("no-port-forwarding " + Path("user.pub").read_text())
+    assert "AllowTcpForwarding" in run(cli, board, status=1).stderr
+    eventually(lambda: not board.processes())
+
+
+def test_ctrl_c_ends_a_login_that_stalls(board):
+    (board.home / ".bashrc").write_text("touch ~/stalled; cat >/dev/null\n")
+    command = ["ferry", "devices", "--server", board.url]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as client:
+        eventually((board.home / "stalled").exists)
+        os.killpg(client.pid, signal.SIGINT)
+        assert b"cancelled" in client.communicate(timeout=10)[1]
+
+
+@pytest.mark.everything
+def test_a_login_that_stalls_is_given_up(cli, board):
+    (board.home / ".bashrc").write_text("cat >/dev/null\n")
+    assert "login script" in run(cli, board, status=1).stderr
+
+
+@pytest.mark.everything
+def test_a_slow_link_is_not_taken_for_a_dead_one(cli, board, tmp_path):
+    run(cli, board)
+    port = board.url.rpartition(":")[2]
+    trickle = f"""
+import os, sys, time
+while piece := os.read(0, 8192):
+    os.write(1, piece)
+    time.sleep(len(piece) / 100e3)"""
+    (tmp_path / "trickle.py").write_text(trickle)
+    relay = (
+        f"exec 3<>/dev/tcp/127.0.0.1/{port}; cat <&3 & {sys.executable} {tmp_path}/trickle.py >&3"
+    )
+    script(tmp_path / "relay", f"exec bash -c '{relay}'")
+    with Path("ssh_config").open("a") as config:
+        config.write(f"\nProxyCommand {tmp_path}/relay\n")
+    weight = models.random(33, 17 * 1200)
+    model = models.dense(weight)
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = weight.shape[1]
+    models.save(model)
+    assert "uploaded 2.7 MB" in run(cli, board).stdout
 
 
 def test_the_agent_ends_when_the_client_is_killed(board):

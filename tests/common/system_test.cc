@@ -212,20 +212,19 @@ TEST(ModuleFile, DoesNotSaveBlobsThatDisagreeWithTheManifest) {
 
 TEST(HostLimits, AnAncestorsLimitsBindInVersion2Cgroups) {
   const TemporaryFolder root;
-  const int unlimited = UsableCores(root.path());
   EXPECT_FALSE(AvailableMemory(root.path()));
   Write(root / "proc/meminfo", "MemTotal: 900 kB\nMemAvailable: 500 kB\n");
   Write(root / "proc/self/cgroup", "0::/a/b\n");
   Write(root / "sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
   Write(root / "sys/fs/cgroup/a/b/memory.max", "max\n");
-  EXPECT_EQ(UsableCores(root.path()), unlimited);
+  EXPECT_EQ(UsableCores(8, root.path()), 8);
   EXPECT_EQ(AvailableMemory(root.path()), 512'000);
 
   Write(root / "sys/fs/cgroup/a/cpu.max", "50000 100000\n");
   Write(root / "sys/fs/cgroup/a/memory.max", "9000\n");
   Write(root / "sys/fs/cgroup/a/memory.current", "5000\n");
   Write(root / "sys/fs/cgroup/a/memory.stat", "anon 4000\ninactive_file 700\nactive_file 300\n");
-  EXPECT_EQ(UsableCores(root.path()), 1);
+  EXPECT_EQ(UsableCores(8, root.path()), 1);
   EXPECT_EQ(AvailableMemory(root.path()), 5000);
 }
 
@@ -237,7 +236,7 @@ TEST(HostLimits, ReadsAContainersVersion1Cgroups) {
   Write(root / "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   Write(root / "sys/fs/cgroup/memory/memory.limit_in_bytes", "9000\n");
   Write(root / "sys/fs/cgroup/memory/memory.usage_in_bytes", "2000\n");
-  EXPECT_EQ(UsableCores(root.path()), 1);
+  EXPECT_EQ(UsableCores(8, root.path()), 1);
   EXPECT_EQ(AvailableMemory(root.path()), 7000);
 }
 

@@ -62,10 +62,16 @@ def test_bad_usage_names_its_cause_and_writes_nothing(run, arguments, message):
     assert not Path("out.npz").exists()
 
 
+def test_a_list_may_name_a_core_that_the_process_was_not_given(run):
+    first, *_, last = map(str, sorted(os.sched_getaffinity(0)) * 2)
+    command = ["ferry-agent", "run", "model.ferry", "-i", "x.npy", "--cores", last]
+    assert "1 thread" in subprocess.check_output(["taskset", "-c", first, *command], text=True)
+
+
 def test_an_agent_keeps_to_the_cores_that_it_is_given(cli, start_agent):
     allowed = sorted(os.sched_getaffinity(0))
     server = ["--server", start_agent(flags=["--cores", str(allowed[-1])]).address]
     cpu = json.loads(cli("devices", "--json", *server).stdout)["devices"][0]["cpu"]
     assert (cpu["cores"], cpu["core_ids"]) == (1, allowed[-1:])
-    assert sorted(i for cluster in cpu["clusters"] for i in cluster["ids"]) == allowed
+    assert {i for cluster in cpu["clusters"] for i in cluster["ids"]} >= set(allowed)
     assert f"1 thread on {allowed[-1]}" in cli("devices", *server).stdout

@@ -30,7 +30,7 @@ void RunLld(const std::vector<std::string>& arguments) {
 
 }  // namespace
 
-Bytes LinkSharedObject(const std::vector<std::string>& objects) {
+Bytes LinkSharedObject(const std::vector<std::string>& objects, const Target& target) {
   // lld reads and writes only real files.
   const TemporaryFolder folder;
   const std::string output = folder / "kernels.so";
@@ -44,6 +44,7 @@ Bytes LinkSharedObject(const std::vector<std::string>& objects) {
                                         "-zmax-page-size=65536",
                                         "-o",
                                         output};
+  if (!target.lld_option.empty()) arguments.push_back(target.lld_option);
   for (const std::string& object : objects) {
     arguments.push_back(absl::StrFormat("%s/%d.o", folder.path(), arguments.size()));
     std::ofstream file(arguments.back(), std::ios::binary);

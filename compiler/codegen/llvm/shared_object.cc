@@ -13,7 +13,7 @@ Bytes CompileSharedObject(const std::vector<LoweredKernel>& kernels, const Targe
     dump.Write(kernel.kernel.name + ".s",
                [&] { return CompileFile({&kernel, 1}, target, FileType::kAssembly); });
   }
-  return LinkSharedObject(objects);
+  return LinkSharedObject(objects, target);
 }
 
 }  // namespace ferry
