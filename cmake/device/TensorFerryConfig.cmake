@@ -16,6 +16,7 @@ add_library(TensorFerry::runtime_static STATIC IMPORTED)
 set_target_properties(TensorFerry::runtime_static PROPERTIES
   IMPORTED_LOCATION "${_ferry_prefix}/lib/libferry.a"
   INTERFACE_INCLUDE_DIRECTORIES "${_ferry_prefix}/include"
-  INTERFACE_LINK_LIBRARIES m)
+  INTERFACE_LINK_LIBRARIES m
+  INTERFACE_LINK_OPTIONS LINKER:--gc-sections)
 
 unset(_ferry_prefix)

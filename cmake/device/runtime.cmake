@@ -39,11 +39,14 @@ list(TRANSFORM roots REPLACE ".* (ferry_[a-z_]+)\\(.*" "LINKER:--undefined=\\1")
 
 # A "program" that is linked with -r is an object file.
 add_executable(ferry_whole device_agents/c_api/no_streams.cc)
-set(sections ${CMAKE_CURRENT_LIST_DIR}/sections.ld)
-target_link_options(ferry_whole PRIVATE -r -nostdlib ${roots} -T${sections}
-                    LINKER:--gc-sections,--force-group-allocation)
+target_link_options(ferry_whole PRIVATE -r -nostdlib ${roots} LINKER:--force-group-allocation)
 target_link_libraries(ferry_whole PRIVATE ferry_c_api)
-set_target_properties(ferry_whole PROPERTIES LINK_DEPENDS ${sections})
+# RISC-V's linker spoils the frame tables if it drops unused code here, so there the last link must.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL riscv64)
+  set(sections ${CMAKE_CURRENT_LIST_DIR}/sections.ld)
+  target_link_options(ferry_whole PRIVATE -T${sections} LINKER:--gc-sections)
+  set_target_properties(ferry_whole PROPERTIES LINK_DEPENDS ${sections})
+endif()
 set(CMAKE_CXX_STANDARD_LIBRARIES "-l:libstdc++.a -l:libatomic.a")
 
 set(object ${PROJECT_BINARY_DIR}/ferry.o)
@@ -60,7 +63,8 @@ add_library(ferry_shared SHARED ${object})
 set_target_properties(ferry_static ferry_shared PROPERTIES OUTPUT_NAME ferry LINKER_LANGUAGE C)
 set_target_properties(ferry_shared PROPERTIES SOVERSION 0)
 target_link_libraries(ferry_shared PRIVATE m)
-target_link_options(ferry_shared PRIVATE -s LINKER:--no-undefined,-z,max-page-size=65536)
+target_link_options(ferry_shared PRIVATE -s
+                    LINKER:--fatal-warnings,--gc-sections,--no-undefined,-z,max-page-size=65536)
 
 if(FERRY_GPUS)
   set(most_bytes 2500000)

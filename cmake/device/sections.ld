@@ -2,10 +2,10 @@
    headers would double the size of the static library. */
 SECTIONS {
   .text : { *(.text .text.*) }
-  .rodata : { *(.rodata .rodata.* .srodata .srodata.*) }
+  .rodata : { *(.rodata .rodata.*) }
   .data.rel.ro : { *(.data.rel.ro .data.rel.ro.*) }
-  .data : { *(.data .data.* .sdata .sdata.*) }
-  .bss : { *(.bss .bss.* .sbss .sbss.*) }
+  .data : { *(.data .data.*) }
+  .bss : { *(.bss .bss.*) }
   .eh_frame : { KEEP(*(.eh_frame)) }
   .gcc_except_table : { *(.gcc_except_table .gcc_except_table.*) }
   .ARM.extab : { *(.ARM.extab*) }
