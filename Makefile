@@ -23,7 +23,7 @@ BUILD_PACKAGES := \
   spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
   dpkg-dev libdlpack-dev qemu-user
 TEST_PACKAGES := libnss-wrapper libwrap0 openssh-client
-LINT_PACKAGES := clang-format-19 clang-tidy-19
+LINT_PACKAGES := clang-format-19 clang-tidy-22
 
 VENV := $(CURDIR)/.venv
 # Puts the programs and the Python package of build/ ahead of any installed ones.

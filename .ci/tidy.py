@@ -14,7 +14,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-TIDY = "clang-tidy-19"
+# Earlier ones also match their checks against every system header, which takes most of their time.
+TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorferry-tidy"
@@ -56,6 +57,8 @@ def passes(entry: Entry) -> bool:
         return True
     target = "--target=" + output_of([command[0], "-dumpmachine"]).decode().strip()
     tidy = [TIDY, "--quiet", entry["file"], "--", target, *command[1:]]
+    # Templates that nothing uses, nearly all of them in libraries, are then not parsed.
+    tidy += ["-fdelayed-template-parsing", "-Wno-delayed-template-parsing-in-cxx20"]
     result = subprocess.run(tidy, cwd=BUILD, capture_output=True, text=True)
     name = Path(entry["file"]).relative_to(ROOT)
     if result.returncode != 0:

@@ -164,9 +164,9 @@ class ProgramBuilder {
     std::string code;
     for (int i = 0; i < variant_.kernels_size(); ++i) {
       report(i);
-      const std::string source = PrintGlsl(kernels_[i]);
+      std::string source = PrintGlsl(kernels_[i]);
       dump.Write(kernels_[i].kernel.name + ".comp", [&] { return source; });
-      const std::string shader = CompileGlsl(source);
+      std::string shader = CompileGlsl(source);
       dump.Write(kernels_[i].kernel.name + ".spv", [&] { return shader; });
       variant_.mutable_kernels(i)->set_code_offset(code.size());
       variant_.mutable_kernels(i)->set_code_bytes(shader.size());

@@ -75,8 +75,10 @@ void Narrow(DType dtype, Cells cells) {
 template <typename T>
 void ApplyOrder(Opcode opcode, Operands in, Cells out) {
   switch (opcode) {
-    case Opcode::kMin: return Map<T>(in, out, [](T a, T b) { return b < a || b != b ? b : a; });
-    case Opcode::kMax: return Map<T>(in, out, [](T a, T b) { return a < b || b != b ? b : a; });
+    case Opcode::kMin:
+      return Map<T>(in, out, [](T a, T b) { return b < a || std::isnan(b) ? b : a; });
+    case Opcode::kMax:
+      return Map<T>(in, out, [](T a, T b) { return a < b || std::isnan(b) ? b : a; });
     case Opcode::kEqual: return Map<T>(in, out, std::equal_to<T>());
     case Opcode::kLess: return Map<T>(in, out, std::less<T>());
     case Opcode::kLessEqual: return Map<T>(in, out, std::less_equal<T>());

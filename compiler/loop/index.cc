@@ -110,7 +110,7 @@ Expr Divide(const Expr& index, const Size& divisor) {
   if (divisor.constant() && divisor.offset() < 0) Bug("an index is divided by a negative number");
   if (const auto size = index.size()) return *size / divisor;
   Sum rest = Decompose(index);
-  const Expr whole = Compose(TakeMultiples(rest, divisor));
+  Expr whole = Compose(TakeMultiples(rest, divisor));
   if (Below(rest, divisor)) return whole;
 
   // (g*a + b) / (g*d) is a/d when b lies below g.

@@ -104,7 +104,7 @@ FerryOptions Checked(const FerryOptions* options) {
 FerryError* Load(const std::function<Bytes()>& read, const FerryOptions* given,
                  FerryModel** result) {
   return ErrorOf([&] {
-    RequireArgument(result, "model");
+    RequireArgument(static_cast<const void*>(result), "model");
     *result = nullptr;
     const FerryOptions options = Checked(given);
     CpuOptions cpu;

@@ -48,7 +48,8 @@ Owned<cl_program> FromSource(const Adapter& adapter, cl_context context, std::st
 // Empty if the driver cannot give it.
 std::string BinaryOf(const Api& api, cl_program program) {
   const auto get = [&](cl_program_info what, auto& value) {
-    return api.clGetProgramInfo(program, what, sizeof(value), &value, nullptr) == CL_SUCCESS;
+    return api.clGetProgramInfo(program, what, sizeof(value), static_cast<void*>(&value),
+                                nullptr) == CL_SUCCESS;
   };
   size_t bytes = 0;
   if (!get(CL_PROGRAM_BINARY_SIZES, bytes)) return "";

@@ -15,7 +15,8 @@ cl_mem BufferOf(const Region& region) {
 template <typename Value>
 void SetArgument(const Api& api, cl_kernel kernel, cl_uint index, Value value) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): a cl_mem is a pointer, and is itself the value.
-  Check(api.clSetKernelArg(kernel, index, sizeof(Value), &value), "setting arguments");
+  Check(api.clSetKernelArg(kernel, index, sizeof(Value), static_cast<const void*>(&value)),
+        "setting arguments");
 }
 
 }  // namespace

@@ -100,8 +100,10 @@ std::string DriverName(VkPhysicalDevice device, const VkPhysicalDeviceProperties
     return absl::StrFormat("vendor %#x, version %#x", properties.vendorID,
                            properties.driverVersion);
   }
+  // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): the driver fills in its id.
   const auto driver = Query<VkPhysicalDeviceDriverProperties>(
       device, {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES});
+  // NOLINTEND(bugprone-invalid-enum-default-initialization)
   const std::string version = driver.driverInfo;
   return driver.driverName + (version.empty() ? "" : " " + version);
 }

@@ -41,6 +41,7 @@ class ExampleProgram : public Executable {
       if (i < inputs.size()) OrThrow(WriteFile(File(i), inputs[i].bytes().view()));
       command += " " + File(i);
     }
+    // NOLINTNEXTLINE(bugprone-command-processor): the variable holds a shell command.
     if (const int status = std::system((command + " >log 2>&1").c_str()); status != 0) {
       const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 2;
       return absl::Status(static_cast<absl::StatusCode>(code),

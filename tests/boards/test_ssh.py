@@ -189,7 +189,7 @@ def test_a_login_that_stalls_is_given_up(cli, board):
 def test_a_slow_link_is_not_taken_for_a_dead_one(cli, board, tmp_path):
     run(cli, board)
     port = board.url.rpartition(":")[2]
-    trickle = f"""
+    trickle = """
 import os, sys, time
 while piece := os.read(0, 8192):
     os.write(1, piece)

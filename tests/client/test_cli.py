@@ -187,7 +187,7 @@ def test_names_cannot_break_the_terminal_or_json(cli):
 
 def test_devices_lists_the_cpu(cli, place):
     device = json.loads(cli("devices", "--json").stdout)["devices"][0]
-    assert list(device) == "id kind name target labels busy driver software cpu".split()
+    assert " ".join(device) == "id kind name target labels busy driver software cpu"
     assert (device["driver"], device["software"]) == (None, False)
     assert (device["id"], device["kind"], device["busy"]) == (place, "cpu", False)
     assert device["labels"] == ({"room": "a"} if place.startswith("lab") else {})

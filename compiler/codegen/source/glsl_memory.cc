@@ -18,7 +18,7 @@ constexpr int kVectorWords = kRunBytes / kWordBytes;
 // The type of `words` words that hold elements of `dtype`.
 std::string WordsType(DType dtype, int words) {
   if (ByteWidth(dtype) != kWordBytes) dtype = DType::kUInt32;
-  const std::string scalar = GlslType(dtype);
+  std::string scalar = GlslType(dtype);
   if (words == 1) return scalar;
   return StrFormat("%svec%d", IsFloat(dtype) ? "" : scalar.substr(0, 1), words);
 }
@@ -31,7 +31,7 @@ std::string Swizzle(const std::string& vector, int words, int first, int count) 
 // Element `i` of a vector of `words` words.
 std::string Unpack(DType dtype, const std::string& vector, int words, int i) {
   const int bytes = ByteWidth(dtype);
-  const std::string bits =
+  std::string bits =
       Swizzle(vector, words, i * bytes / kWordBytes, std::max(1, bytes / kWordBytes));
   if (dtype == DType::kFloat64) return "packDouble2x32(" + bits + ")";
   if (bytes >= kWordBytes) return bits;

@@ -1,6 +1,7 @@
 #include "compiler/schedule/cpu/tile.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "compiler/graph/op.h"
@@ -22,7 +23,7 @@ constexpr int64_t kLarge = 960;
 double Cycles(const Target& target, int64_t rows, int64_t vectors) {
   if (vectors == 0) return 0;
   const int64_t most = MaxTileRows(target, static_cast<int>(vectors));
-  const double tiles = static_cast<double>((rows + most - 1) / most);
+  const double tiles = std::ceil(static_cast<double>(rows) / static_cast<double>(most));
   const double m = static_cast<double>(rows) / tiles;
   const double n = static_cast<double>(vectors);
   const double loads = n + m / LeftLanes(target, DType::kFloat32);

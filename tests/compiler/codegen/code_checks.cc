@@ -23,6 +23,7 @@ void ExpectAssembles(const Module& module) {
   OrThrow(WriteFile(folder / "in.ptx", module.blobs[variant.code_blob()].view()));
   // CUDA 13 makes code for nothing older, but still holds the PTX to its own version and target.
   const std::string gpu = std::max<std::string>(variant.requirements().features(0), "sm_75");
+  // NOLINTNEXTLINE(bugprone-command-processor): every word is the test's own.
   const int status = std::system(
       absl::StrFormat("cd '%s' && '%s' --verbose --warning-as-error --gpu-name %s in.ptx >log 2>&1",
                       folder.path(), FERRY_PTXAS, gpu)

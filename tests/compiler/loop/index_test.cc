@@ -150,6 +150,7 @@ TEST(IndexSimplifier, KeepsTheValuesOfRandomExpressions) {
   }
 }
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization): a failure here would fail the tests.
 const Size kN = Size::Symbol("n");
 const Size kM = Size::Symbol("m");
 
@@ -163,6 +164,7 @@ const std::vector<Shape> kShapes = {{},
                                     {kN, 1, kM, 2},
                                     {2, kN + 1, kM + 2},
                                     {kM, (kN + 1) / 2, 3}};
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 TEST(IndexSimplifier, JoinsWhatUnflattenCuts) {
   for (const Shape& shape : kShapes) {

@@ -43,6 +43,7 @@ Process::Process(std::vector<std::string> arguments) {
   if (pipe2(ends.data(), O_CLOEXEC) != 0) Bug("cannot make a pipe");
   output_ = FileDescriptor(ends[0]);
   const FileDescriptor input(ends[1]);
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): posix_spawn() cannot set a death signal.
   pid_ = vfork();
   if (pid_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
