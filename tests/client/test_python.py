@@ -38,7 +38,9 @@ def test_the_demo_reads_the_digits():
     demo = subprocess.run([sys.executable, DIGITS / "demo.py"], capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
     # As scikit-learn scores the model in train.py.
-    assert "194 of 200 are right" in demo.stdout
+    rows = [line.split()[:2] for line in demo.stdout.splitlines() if "194 of 200" in line]
+    assert [device for device, _ in rows] == ["host/cpu:0", "host/vulkan:0", "board/cpu:0"]
+    assert rows[-1][1] == "aarch64:cortex-a76"
     assert "median" in demo.stdout
 
 
