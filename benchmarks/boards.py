@@ -38,9 +38,10 @@ def report(model: str, cpu: str, target: str, actual: Arrays, expected: Arrays) 
 
 
 def check(model: models.Model, folder: Path) -> list[bool]:
-    # An emulator does about 0.2 GFLOP a second.
+    # Short sentences, as an emulator is slow.
     feeds = models.text_feeds([13, 6]) if model.takes_text else model.timed_feeds()
-    expected = peer.session(model.path()).run(None, feeds)
+    theirs = peer.session(model.path())
+    expected = theirs.run(None, feeds)
     results = []
     for architecture, cpu in ARM_CPUS:
         agent = emulators.command(architecture, "ferry-agent", cpu)
@@ -52,7 +53,7 @@ def check(model: models.Model, folder: Path) -> list[bool]:
 
     module = folder / "riscv64.ferry"
     ferry.compile(model.path(), "riscv64").save(module)
-    ports = peer.session(model.path()).get_inputs()
+    ports = theirs.get_inputs()
     symbols = {
         name: size
         for port in ports

@@ -13,8 +13,7 @@ namespace {
 
 absl::StatusOr<Model> Read(ModelSource source) {
   if (LooksLikeModule(source.contents)) {
-    FERRY_ASSIGN_OR_RETURN(Module module, ParseModule(source.contents));
-    FERRY_RETURN_IF_ERROR(VerifyBlobs(module));
+    FERRY_ASSIGN_OR_RETURN(Module module, ParseVerifiedModule(source.contents));
     return ModelOf(std::move(module));
   }
   FERRY_ASSIGN_OR_RETURN(ModelInterface interface, ReadInterface(source));

@@ -20,9 +20,7 @@ constexpr const char* kExtension = ".ferry";
 
 absl::StatusOr<Module> ReadEntry(const fs::path& path) {
   FERRY_ASSIGN_OR_RETURN(Bytes contents, MapFile(path));
-  FERRY_ASSIGN_OR_RETURN(Module module, ParseModule(std::move(contents)));
-  FERRY_RETURN_IF_ERROR(VerifyBlobs(module));
-  return module;
+  return ParseVerifiedModule(std::move(contents));
 }
 
 }  // namespace

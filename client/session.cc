@@ -126,12 +126,6 @@ absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& opti
   });
 }
 
-std::vector<Tensor> Session::Program::Arguments(const Feeds& feeds) const {
-  std::vector<Tensor> arguments;
-  for (const Port& input : interface.inputs) arguments.push_back(feeds.at(input.name));
-  return arguments;
-}
-
 // A module's precision was fixed when it was compiled.
 void Session::AdoptPrecision(const Module& module) {
   constexpr std::string_view kPrefix = "precision=";

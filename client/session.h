@@ -76,7 +76,9 @@ class Session {
     Signature signature;
     std::unique_ptr<Executable> executable;
 
-    std::vector<Tensor> Arguments(const Feeds& feeds) const;
+    std::vector<Tensor> Arguments(const Feeds& feeds) const {
+      return InOrder(interface.inputs, feeds);
+    }
   };
 
   // These throw Error.

@@ -141,11 +141,13 @@ std::string FormatCores(std::span<const int> cores) {
 }
 
 PinnedThread::PinnedThread(std::span<const int> cores) {
+  cpu_set_t before;
+  if (cores.empty() || sched_getaffinity(0, sizeof(before), &before) != 0) return;
   cpu_set_t mask;
-  if (cores.empty() || sched_getaffinity(0, sizeof(mask), &mask) != 0) return;
-  saved_ = mask;
   CPU_ZERO(&mask);
   for (const int core : cores) CPU_SET(core, &mask);
+  if (CPU_EQUAL(&mask, &before)) return;
+  saved_ = before;
   // If they have all gone offline, any core is better than none.
   sched_setaffinity(0, sizeof(mask), &mask);
 }

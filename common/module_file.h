@@ -24,7 +24,9 @@ absl::Status SaveModule(const Module& module, const std::string& path);
 // Checks that there is one blob for each that the manifest lists, of the size that it gives.
 absl::Status CheckBlobSizes(const Module& module);
 
-// Checks each blob's size and hash. It needs the library ferry_hash.
+// These two need the library ferry_hash. The first checks each blob's size and hash, and the second
+// does that to what ParseModule() gives.
 absl::Status VerifyBlobs(const Module& module);
+absl::StatusOr<Module> ParseVerifiedModule(Bytes contents);
 
 }  // namespace ferry

@@ -1,5 +1,7 @@
 // The part of module_file.h that needs a cryptographic hash.
 
+#include <utility>
+
 #include "common/hash.h"
 #include "common/module_file.h"
 #include "common/status.h"
@@ -16,6 +18,12 @@ absl::Status VerifyBlobs(const Module& module) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Module> ParseVerifiedModule(Bytes contents) {
+  FERRY_ASSIGN_OR_RETURN(Module module, ParseModule(std::move(contents)));
+  FERRY_RETURN_IF_ERROR(VerifyBlobs(module));
+  return module;
 }
 
 }  // namespace ferry

@@ -148,6 +148,13 @@ void RequireAllInputs(const std::vector<Port>& inputs, const Feeds& feeds) {
   Fail("missing input%s: %s", missing.size() == 1 ? "" : "s", Describe(missing));
 }
 
+std::vector<Tensor> InOrder(const std::vector<Port>& inputs, const Feeds& feeds) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(inputs.size());
+  for (const Port& input : inputs) tensors.push_back(feeds.at(input.name));
+  return tensors;
+}
+
 std::vector<std::string> MakeUpInputs(const std::vector<Port>& inputs, Feeds& feeds) {
   const SymbolValues sizes = CheckFeeds(inputs, feeds);
   std::mt19937 random;

@@ -38,6 +38,9 @@ SymbolValues CheckFeeds(const std::vector<Port>& inputs, const Feeds& feeds);
 // Refuses feeds that leave an input out.
 void RequireAllInputs(const std::vector<Port>& inputs, const Feeds& feeds);
 
+// The feed of each input, none of which may be absent.
+std::vector<Tensor> InOrder(const std::vector<Port>& inputs, const Feeds& feeds);
+
 // Adds a value for each input that `feeds` lacks, the same every time, and returns their names.
 // Floats lie in (0, 1]. Integers are 0, which is an index into anything, except that booleans and
 // inputs with "mask" in their name are 1, so that they hide nothing.

@@ -18,15 +18,6 @@
 namespace ferry {
 namespace {
 
-Module ReadModule(const std::string& path) {
-  const Bytes contents = OrThrow(MapFile(path));
-  return OrThrow(About(path, Catch([&] {
-                         Module module = OrThrow(ParseModule(contents));
-                         OrThrow(VerifyBlobs(module));
-                         return module;
-                       })));
-}
-
 void Warn(const std::string& message) { std::cerr << "warning: " << Printable(message) << '\n'; }
 
 std::vector<Tensor> ReadInputs(const RunFlags& flags, std::vector<Port> ports) {
@@ -42,10 +33,7 @@ std::vector<Tensor> ReadInputs(const RunFlags& flags, std::vector<Port> ports) {
     }
   }
   RequireAllInputs(ports, feeds);
-  std::vector<Tensor> inputs;
-  inputs.reserve(ports.size());
-  for (const Port& port : ports) inputs.push_back(feeds.at(port.name));
-  return inputs;
+  return InOrder(ports, feeds);
 }
 
 std::string Summary(const std::vector<double>& samples) {
@@ -61,7 +49,8 @@ std::string Summary(const std::vector<double>& samples) {
 
 void RunModule(const RunFlags& flags) {
   if (!flags.output.empty()) CheckOutput(flags.output, flags.module);
-  const Module module = ReadModule(flags.module);
+  const Module module =
+      OrThrow(About(flags.module, ParseVerifiedModule(OrThrow(MapFile(flags.module)))));
   const Signature signature = OrThrow(Signature::Parse(module.manifest));
   CheckOutputCount(flags.output, signature.outputs().size());
   const std::vector<Tensor> inputs = ReadInputs(flags, signature.inputs());

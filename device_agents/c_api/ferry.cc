@@ -114,8 +114,7 @@ FerryError* Load(const std::function<Bytes()>& read, const FerryOptions* given,
 
     // A GPU keeps the module, to load it again if the device is lost.
     const Bytes contents = device->info().has_gpu() ? Bytes::CopyOf(read().view()) : read();
-    const Module module = OrThrow(ParseModule(contents));
-    OrThrow(VerifyBlobs(module));
+    const Module module = OrThrow(ParseVerifiedModule(contents));
     auto model = std::make_unique<FerryModel>(OrThrow(Signature::Parse(module.manifest)));
     model->executable = OrThrow(device->Load(module, {.threads = options.threads}));
     for (const Port& port : model->signature.inputs()) model->inputs.emplace_back(port);

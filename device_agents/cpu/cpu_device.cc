@@ -160,7 +160,7 @@ class CpuEngine final : public Engine {
   std::vector<std::vector<void*>> arguments_;  // Of each launch.
   std::byte* scratch_ = nullptr;
   int64_t scratch_stride_ = 0;
-  const std::vector<int> cores_;  // Empty if any will do, which spares a run three system calls.
+  const std::vector<int> cores_;  // Empty if any will do, which spares a run its system calls.
   ThreadPool pool_;
 };
 

@@ -63,8 +63,7 @@ class Session:
         model: the path or the bytes of an ONNX model, a .fg graph or a .ferry module; or a Module.
         device: an id, a kind, an agent's name, or labels.
         server: an agent's "HOST:PORT", or "ssh://USER@BOARD". None takes $FERRY_SERVER; without
-            one, or with "", the
-            model runs in this process.
+            one, or with "", the model runs in this process.
         threads: how many the device uses; None is one for each of its cores.
         dims: sizes for symbolic dimensions. The session takes any size for the others.
         token: must be None, as agents have no authentication.
