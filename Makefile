@@ -7,6 +7,7 @@
 #   make runtime ARCH=aarch64|armv7|riscv64|x86-64    the embedded runtime; GPUS=1 adds the GPUs
 #   make bench    time TensorFerry beside ONNX Runtime (options in ARGS); installs PyTorch
 #   make lint     check the format, lints and types of all the code
+#   make docs     rewrite docs/operators.md and the stubs of ferry.ops from the registry
 #   make format   format all the code
 #   make clean    remove build/
 
@@ -30,7 +31,7 @@ VENV := $(CURDIR)/.venv
 IN_BUILD := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python"
 CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h'))
 
-.PHONY: all demo test test-boards boards bench lint format clean configure build-packages \
+.PHONY: all demo test test-boards boards bench lint docs format clean configure build-packages \
   lint-packages
 
 all: configure
@@ -68,6 +69,9 @@ lint: all boards lint-packages
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	.venv/bin/python .ci/tidy.py --jobs $(JOBS)
+
+docs: all
+	$(IN_BUILD) "$(VENV)/bin/python" tools/describe_ops.py
 
 format: lint-packages .venv/development.installed
 	@clang-format-19 -i $(CXX_FILES)

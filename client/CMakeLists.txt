@@ -8,7 +8,9 @@ ferry_library(ferry_client
     manifest_summary.cc
     model.cc
     module_cache.cc
+    op_summary.cc
     session.cc
+    session_state.cc
     ssh/agent_file.cc
     ssh/ssh_tunnel.cc
     ssh/subprocess.cc

@@ -1,9 +1,12 @@
 #include "client/json.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "client/manifest_summary.h"
+#include "client/op_summary.h"
 #include "common/size.h"
+#include "compiler/graph/text.h"
 
 namespace ferry {
 namespace {
@@ -115,7 +118,41 @@ Json VariantJson(const proto::Manifest& manifest, const proto::Variant& variant)
   };
 }
 
+// JSON has no infinity, so that is a string.
+Json DefaultJson(const Attr& value) {
+  if (const auto* size = std::get_if<Size>(&value)) return SizeJson(*size);
+  if (const auto* sizes = std::get_if<Shape>(&value)) return Array(*sizes, SizeJson);
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  const auto* real = std::get_if<double>(&value);
+  return real != nullptr && std::isfinite(*real) ? Json(*real) : Json(AttrText(value));
+}
+
+Json OpJson(const OpDef* op) {
+  const auto input_json = [](const OpDef::InputDef& input) -> Json {
+    return {{"name", input.name},
+            {"optional", input.arity == OpDef::Arity::kOptional},
+            {"variadic", input.arity >= OpDef::Arity::kOneOrMore}};
+  };
+  const auto attr_json = [](const OpDef::AttrDef* attr) -> Json {
+    return {{"name", attr->name},
+            {"type", KindName(attr->kind)},
+            {"default", attr->default_value ? DefaultJson(*attr->default_value) : Json()}};
+  };
+  return {{"name", op->name},
+          {"signature", SignatureOf(*op)},
+          {"description", op->description},
+          {"inputs", Array(op->inputs, input_json)},
+          {"attributes", Array(AttrsInOrder(*op), attr_json)},
+          {"results", op->results},
+          {"pattern", PatternName(op->pattern)},
+          {"gradient", GradientOf(*op)}};
+}
+
 }  // namespace
+
+std::string OpsJson(const std::vector<const OpDef*>& ops) {
+  return Dump({{"ops", Array(ops, OpJson)}});
+}
 
 std::string DevicesJson(const std::vector<proto::DeviceInfo>& devices,
                         const std::vector<std::string>& notes) {

@@ -12,10 +12,13 @@
 
 namespace ferry {
 
+struct OpDef;
+
 std::string DevicesJson(const std::vector<proto::DeviceInfo>& devices,
                         const std::vector<std::string>& notes);
 std::string BenchJson(const std::vector<BenchReport>& reports);
 // Throws Error if the manifest is damaged.
 std::string ManifestJson(const proto::Manifest& manifest);
+std::string OpsJson(const std::vector<const OpDef*>& ops);
 
 }  // namespace ferry

@@ -36,7 +36,7 @@ absl::StatusOr<Model> ParseModel(std::string_view contents) {
 }
 
 absl::StatusOr<Model> ModelOf(Module module) {
-  FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::Parse(module.manifest));
+  FERRY_ASSIGN_OR_RETURN(const Signature signature, Signature::Parse(module));
   return Model{std::move(module), {.inputs = signature.inputs(), .outputs = signature.outputs()}};
 }
 

@@ -10,6 +10,7 @@
 #include "common/hash.h"
 #include "common/status.h"
 #include "device_agents/runtime/bench.h"
+#include "device_agents/runtime/state.h"
 
 namespace ferry {
 namespace {
@@ -29,16 +30,21 @@ auto UnlessItNeedsSizes(const Compile& compile) -> std::optional<decltype(compil
   }
 }
 
-// The median time of a whole call, as its caller sees it.
-double EndToEndMilliseconds(Executable& executable, std::span<const Tensor> arguments,
+// The median time of a whole call, as its caller sees it. Each starts from the same state.
+double EndToEndMilliseconds(Executable& executable, std::span<const Tensor> arguments, size_t links,
                             const CallOptions& options, size_t most_runs) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point deadline = Clock::now() + kEndToEndTime;
   std::vector<double> times;
+  std::vector<Tensor> state;
+  while (state.size() < links)
+    state.push_back(OrThrow(executable.ReadState(state.size(), options)));
   do {
     const Clock::time_point start = Clock::now();
     const RunResult result = OrThrow(executable.Run(arguments, options));
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    for (size_t link = 0; link < links; ++link)
+      OrThrow(executable.WriteState(link, state[link], {.queue_timeout = options.queue_timeout}));
   } while (times.size() < most_runs && Clock::now() < deadline);
   return Median(times);
 }
@@ -79,25 +85,84 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model,
   });
 }
 
-absl::StatusOr<Outputs> Session::Run(const Feeds& feeds) {
+absl::StatusOr<Outputs> Session::Run(const Feeds& feeds, const std::set<std::string>& fetched) {
   return Catch([&] {
-    const std::shared_ptr<const Program> program = ProgramFor(feeds);
-    RunResult result = OrThrow(program->executable->Run(program->Arguments(feeds), options_.call));
-    Outputs outputs = {.load = program->executable->load_report(),
-                       .device_time = result.device_time};
-    for (const Port& output : program->interface.outputs) {
-      outputs.tensors.emplace_back(output.name, result.outputs.at(outputs.tensors.size()));
+    return options_.state.empty() ? RunOn(*ProgramFor(feeds), feeds, {})
+                                  : RunWithState(feeds, fetched);
+  });
+}
+
+Outputs Session::RunWithState(Feeds feeds, const std::set<std::string>& fetched) {
+  const auto turn = StateTurn();
+  const std::shared_ptr<const Program> program = TakeUpState(feeds);
+  return RunOn(*program, feeds, fetched);
+}
+
+Outputs Session::RunOn(const Program& program, const Feeds& feeds,
+                       const std::set<std::string>& fetched) {
+  const RunResult result =
+      OrThrow(program.executable->Run(InOrder(program.passed, feeds), options_.call));
+  if (!options_.state.empty())
+    state_->Advance(program.interface.outputs, OrThrow(program.Bind(feeds)));
+  Outputs outputs = {.load = program.executable->load_report(), .device_time = result.device_time};
+  for (size_t next = 0; const Port& output : program.interface.outputs) {
+    const std::string* input = state_->InputFedBy(output.name);
+    if (input == nullptr) {
+      outputs.tensors.emplace_back(output.name, result.outputs.at(next++));
+    } else if (fetched.contains(output.name)) {
+      outputs.tensors.emplace_back(output.name, state_->Get(*input));
     }
-    return outputs;
+  }
+  return outputs;
+}
+
+std::shared_ptr<const Session::Program> Session::TakeUpState(Feeds& feeds) {
+  state_->Exchange(feeds);
+  std::shared_ptr<const Program> program = ProgramFor(feeds);
+  state_->MoveTo(program->executable);
+  return program;
+}
+
+std::unique_lock<std::timed_mutex> Session::StateTurn() {
+  std::unique_lock turn(state_mutex_, std::defer_lock);
+  while (!options_.state.empty() && !turn.try_lock_for(std::chrono::milliseconds(50)))
+    StopIfCancelled();
+  return turn;
+}
+
+absl::Status Session::ResetState() {
+  return Catch([&] {
+    const auto turn = StateTurn();
+    state_->Reset();
+  });
+}
+
+absl::Status Session::SetState(const std::string& input, const Tensor& value) {
+  return Catch([&] {
+    const auto turn = StateTurn();
+    state_->Set(input, value);
+  });
+}
+
+absl::StatusOr<Tensor> Session::GetState(const std::string& input) {
+  return Catch([&] {
+    const auto turn = StateTurn();
+    return state_->Get(input);
   });
 }
 
 absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& options) {
   return Catch([&] {
-    const std::vector<std::string> made_up = MakeUpInputs(inputs(), feeds);
-    const std::shared_ptr<const Program> program = ProgramFor(feeds);
+    const auto turn = StateTurn();
+    std::vector<Port> makeable = inputs();
+    for (Port& input : makeable) {
+      if (options_.state.contains(input.name)) input.default_value = Tensor();
+    }
+    const std::vector<std::string> made_up = MakeUpInputs(makeable, feeds);
+    const std::shared_ptr<const Program> program =
+        options_.state.empty() ? ProgramFor(feeds) : TakeUpState(feeds);
     Executable& executable = *program->executable;
-    const std::vector<Tensor> arguments = program->Arguments(feeds);
+    const std::vector<Tensor> arguments = InOrder(program->passed, feeds);
     const BenchResult result = OrThrow(executable.Bench(arguments, options, options_.call));
 
     const LoadReport& load = executable.load_report();
@@ -112,8 +177,9 @@ absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& opti
         .min_ms = Percentile(result.samples_ms, 0),
         .p90_ms = Percentile(result.samples_ms, 90),
         .p99_ms = Percentile(result.samples_ms, 99),
-        .end_to_end_ms = EndToEndMilliseconds(executable, arguments, options_.call,
-                                              std::min(kEndToEndRuns, result.samples_ms.size())),
+        .end_to_end_ms =
+            EndToEndMilliseconds(executable, arguments, options_.state.size(), options_.call,
+                                 std::min(kEndToEndRuns, result.samples_ms.size())),
         .load_ms = absl::ToDoubleMilliseconds(load.load_time),
         .first_run_ms = absl::ToDoubleMilliseconds(result.first_run),
         .peak_memory_bytes = result.peak_memory_bytes,
@@ -142,6 +208,7 @@ void Session::AdoptPrecision(const Module& module) {
 
 void Session::Adopt(Model model) {
   interface_ = std::move(model.interface);
+  LinksOf(options_.state, interface_);
   if (const Module* module = std::get_if<Module>(&model.contents)) {
     AdoptPrecision(*module);
     general_ = Load(*module, "");
@@ -151,6 +218,7 @@ void Session::Adopt(Model model) {
   if (general_) interface_.outputs = general_->interface.outputs;
   FixDims(interface_.inputs, options_.dims);
   FixDims(interface_.outputs, options_.dims);
+  state_.emplace(options_.state, inputs(), options_.call);
 }
 
 void Session::AdoptSource(const ModelSource& source) {
@@ -175,7 +243,7 @@ void Session::AdoptSource(const ModelSource& source) {
       file_hash_ = manifest.build().source_hash();
     }
   }
-  general_ = Load(*std::move(module), "");
+  general_ = Load(*module, "");
 }
 
 std::shared_ptr<const Session::Program> Session::ProgramFor(const Feeds& feeds) {
@@ -183,7 +251,7 @@ std::shared_ptr<const Session::Program> Session::ProgramFor(const Feeds& feeds) 
   RequireAllInputs(inputs(), feeds);
   if (!source_) return general_;
   const auto suits = [&](const std::shared_ptr<const Program>& program) {
-    return program && program->signature.Bind(program->Arguments(feeds)).ok();
+    return program && program->Bind(feeds).ok();
   };
   if (suits(general_)) return general_;
 
@@ -247,18 +315,22 @@ Module Session::Compiled(const ModelSource& source, CompileOptions options) cons
   return module;
 }
 
-std::shared_ptr<const Session::Program> Session::Load(Module module, std::string key) {
+std::shared_ptr<const Session::Program> Session::Load(const Module& module, std::string key) {
   LoadOptions options = options_.load;
   options.on_upload = [&](int64_t sent_bytes, int64_t total_bytes) {
     StopIfCancelled();
     if (options_.load.on_upload) options_.load.on_upload(sent_bytes, total_bytes);
   };
-  std::unique_ptr<Executable> executable = OrThrow(device_->Load(module, options));
-  Signature signature = OrThrow(Signature::Parse(module.manifest));
+  Signature signature = OrThrow(Signature::Parse(module));
+  const ModelInterface interface{signature.inputs(), signature.outputs()};
+  options.state = LinksOf(options_.state, interface);
+  CheckLinks(interface.inputs, interface.outputs, options.state);
+  std::vector<Port> passed = interface.inputs;
+  std::erase_if(passed, [&](const Port& input) { return options_.state.contains(input.name); });
+  std::shared_ptr<Executable> executable = OrThrow(device_->Load(module, options));
   for (const proto::Check& check : module.manifest.variants(0).checks()) signature.AddCheck(check);
-  return std::make_shared<Program>(Program{std::move(key),
-                                           OrThrow(ModelOf(std::move(module))).interface,
-                                           std::move(signature), std::move(executable)});
+  return std::make_shared<Program>(Program{std::move(key), interface, std::move(signature),
+                                           std::move(executable), std::move(passed)});
 }
 
 void Session::StopIfCancelled() const {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "client/bench_report.h"
 #include "client/model.h"
+#include "client/session_state.h"
 #include "common/arrays/feeds.h"
 #include "common/arrays/output_files.h"
 #include "device_agents/runtime/device.h"
@@ -27,6 +29,8 @@ struct SessionOptions {
   std::string precision = "fp32";
   // Compiles for the very shapes of each call's inputs: better code, where they seldom change.
   bool exact_shapes = false;
+  // Inputs that are fed, on the device, by outputs of the run before.
+  StateNames state;
   LoadOptions load;
   // Its `cancelled` also stops compiling and uploading.
   CallOptions call;
@@ -34,7 +38,7 @@ struct SessionOptions {
 };
 
 struct Outputs {
-  // In the model's order.
+  // In the model's order, less the state that was not asked for.
   NamedTensors tensors;
   // How the module that ran was loaded.
   LoadReport load;
@@ -58,10 +62,18 @@ class Session {
   const std::vector<Port>& outputs() const { return interface_.outputs; }
   const proto::DeviceInfo& device() const { return device_->info(); }
 
-  // Neither keeps a reference to the feeds.
-  absl::StatusOr<Outputs> Run(const Feeds& feeds);
-  // Makes up the inputs that are absent, with a warning. The caller names the report's model.
+  // Neither keeps a reference to the feeds, and a feed for a state sets it first. An output that is
+  // state comes back only if `fetched` names it.
+  absl::StatusOr<Outputs> Run(const Feeds& feeds, const std::set<std::string>& fetched = {});
+  // Makes up the inputs that are absent, with a warning. The caller names the report's model. The
+  // state does not move on.
   absl::StatusOr<BenchReport> Bench(Feeds feeds, const BenchOptions& options);
+
+  // As SessionState's, by the names of inputs. A value that is set goes to the device with the next
+  // call.
+  absl::Status ResetState();
+  absl::Status SetState(const std::string& input, const Tensor& value);
+  absl::StatusOr<Tensor> GetState(const std::string& input);
 
   // For Create(), which alone can finish the object.
   struct Passkey;
@@ -74,14 +86,21 @@ class Session {
     ModelInterface interface;
     // With the checks of the module's first variant.
     Signature signature;
-    std::unique_ptr<Executable> executable;
+    std::shared_ptr<Executable> executable;
+    // The inputs that are not state.
+    std::vector<Port> passed;
 
-    std::vector<Tensor> Arguments(const Feeds& feeds) const {
-      return InOrder(interface.inputs, feeds);
+    absl::StatusOr<SymbolValues> Bind(const Feeds& feeds) const {
+      return signature.Bind(InOrder(interface.inputs, feeds));
     }
   };
 
   // These throw Error.
+  Outputs RunWithState(Feeds feeds, const std::set<std::string>& fetched);
+  Outputs RunOn(const Program& program, const Feeds& feeds, const std::set<std::string>& fetched);
+  // Completes the feeds, and has the program that suits them hold the state.
+  std::shared_ptr<const Program> TakeUpState(Feeds& feeds);
+  std::unique_lock<std::timed_mutex> StateTurn();
   void Adopt(Model model);
   void AdoptPrecision(const Module& module);
   void AdoptSource(const ModelSource& source);
@@ -90,7 +109,7 @@ class Session {
   std::shared_ptr<const Program> ProgramWith(const CompileOptions& options);
   std::optional<ModelSource> Source() const;
   Module Compiled(const ModelSource& source, CompileOptions options) const;
-  std::shared_ptr<const Program> Load(Module module, std::string key);
+  std::shared_ptr<const Program> Load(const Module& module, std::string key);
   void StopIfCancelled() const;
 
   std::unique_ptr<Device> device_;
@@ -102,6 +121,9 @@ class Session {
   // memory, but read again, and must then have this hash.
   std::optional<ModelSource> source_;
   std::optional<std::string> file_hash_;
+
+  std::timed_mutex state_mutex_;  // Held for the whole of a call that has state.
+  std::optional<SessionState> state_;
 
   std::mutex mutex_;
   std::list<std::shared_ptr<const Program>> programs_;  // The latest used first.

@@ -2,10 +2,12 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "common/dtype.h"
 #include "common/size.h"
+#include "common/tensor.h"
 
 namespace ferry {
 
@@ -16,6 +18,8 @@ struct Port {
   Shape shape;
   // The input's value decides a shape or an attribute, so the model is compiled for that value.
   bool needs_value = false;
+  // What an input is if the caller leaves it out.
+  std::optional<Tensor> default_value;
 };
 
 }  // namespace ferry

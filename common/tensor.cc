@@ -62,6 +62,11 @@ Tensor::Tensor(DType dtype, Dims dims, Bytes bytes)
   }
 }
 
+Tensor Tensor::ShapeOnly(DType dtype, Dims dims) {
+  const int64_t bytes = ByteCount(dtype, dims);
+  return {dtype, std::move(dims), Bytes(nullptr, bytes, nullptr)};
+}
+
 Tensor Tensor::FromDoubles(DType dtype, Dims dims, const std::vector<double>& values) {
   Tensor tensor(dtype, std::move(dims));
   RequireCount(tensor, values.size());

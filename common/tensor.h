@@ -30,6 +30,8 @@ class Tensor {
   // Shares `bytes`, or copies them if they are misaligned. Throws Error if their count is wrong.
   Tensor(DType dtype, Dims dims, Bytes bytes);
 
+  // Stands for a tensor whose elements are elsewhere. They must not be read.
+  static Tensor ShapeOnly(DType dtype, Dims dims);
   // Each converts `values` to `dtype`; there must be one for each element.
   static Tensor FromDoubles(DType dtype, Dims dims, const std::vector<double>& values);
   static Tensor FromInts(DType dtype, Dims dims, const std::vector<int64_t>& values);

@@ -2,7 +2,10 @@
 ferry_library(ferry_ir
   SOURCES
     graph/builder.cc
+    graph/expand.cc
+    graph/gradient.cc
     graph/graph.cc
+    graph/include.cc
     graph/interpreter.cc
     graph/op.cc
     graph/rewrite.cc
@@ -15,21 +18,35 @@ ferry_library(ferry_ir
     loop/cells.cc
     loop/evaluate.cc
     loop/expr.cc
+    loop/formulas.cc
     loop/half.cc
     loop/index.cc
     loop/math.cc
     loop/print.cc
     loop/rewrite.cc
     loop/stmt.cc
+    ops/bits.cc
+    ops/blocks.cc
     ops/contraction.cc
+    ops/deformable.cc
     ops/elementwise.cc
+    ops/fill.cc
+    ops/indexing.cc
+    ops/layers.cc
+    ops/layout.cc
+    ops/loss.cc
     ops/movement.cc
+    ops/norm.cc
+    ops/pad.cc
     ops/pool.cc
     ops/reduction.cc
     ops/registry.cc
     ops/relations.cc
+    ops/resize.cc
+    ops/sparse.cc
     ops/structural.cc
     ops/window.cc
+    ops/winograd.cc
   PUBLIC ferry_common)
 ferry_hot_sources(loop/cells.cc loop/evaluate.cc)
 
@@ -64,6 +81,7 @@ ferry_library(ferry_compiler
     codegen/source/writer.cc
     compile.cc
     dump.cc
+    import.cc
     module_builder.cc
     passes/assign_layouts.cc
     passes/fold_constants.cc
@@ -95,6 +113,7 @@ ferry_library(ferry_compiler
     schedule/reductions.cc
     schedule/schedule.cc
     schedule/strips.cc
+    schedule/update.cc
     target/cpu_targets.cc
     target/gpu_targets.cc
     target/target.cc

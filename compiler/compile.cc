@@ -3,38 +3,17 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/str_join.h"
 #include "common/hash.h"
 #include "common/status.h"
 #include "common/version.h"
-#include "compiler/graph/specialize.h"
 #include "compiler/graph/text.h"
+#include "compiler/import.h"
 #include "compiler/module_builder.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/passes/pipeline.h"
 
 namespace ferry {
 namespace {
-
-Graph ImportText(const ModelSource& source, const CompileOptions& options) {
-  const Graph graph = ParseGraph(source.contents.view());
-  std::set<std::string> symbols;
-  for (const Graph::Port& port : graph.inputs()) {
-    for (const Size& size : port.value.shape()) size.CollectSymbols(symbols);
-  }
-  for (const auto& [name, value] : options.dims) {
-    if (!symbols.contains(name)) {
-      Fail("the model has no dimension \"%s\"; it has: %s", name,
-           symbols.empty() ? "none" : absl::StrJoin(symbols, ", "));
-    }
-  }
-  return Specialize(graph, options.dims, options.fixed_inputs);
-}
-
-Graph Import(const ModelSource& source, const CompileOptions& options) {
-  if (LooksLikeGraphText(source.contents.view())) return ImportText(source, options);
-  return ImportOnnx(source, options.dims, options.fixed_inputs);
-}
 
 // Each once, and those that need the most of a device first.
 std::vector<Target> BestFirst(std::vector<Target> targets) {
@@ -79,7 +58,8 @@ Module CompileOrThrow(const ModelSource& source, const CompileOptions& options) 
 ModelInterface InterfaceOf(const Graph& graph) {
   ModelInterface interface;
   for (const auto& [name, value] : graph.inputs()) {
-    interface.inputs.push_back({name, value.dtype(), value.shape()});
+    interface.inputs.push_back(
+        {name, value.dtype(), value.shape(), /*needs_value=*/false, graph.DefaultOf(name)});
   }
   for (const auto& [name, value] : graph.outputs()) {
     interface.outputs.push_back({name, value.dtype(), value.shape()});

@@ -54,7 +54,12 @@ Module ModuleBuilder::Finish(proto::BuildInfo build) && {
 
 void ModuleBuilder::AddSignature(const Graph& graph) {
   proto::Manifest& manifest = module_.manifest;
-  for (const Graph::Port& port : graph.inputs()) SetSignature(port, *manifest.add_inputs());
+  for (const Graph::Port& port : graph.inputs()) {
+    proto::TensorSignature& input = *manifest.add_inputs();
+    SetSignature(port, input);
+    if (const auto value = graph.DefaultOf(port.name))
+      input.set_default_blob(AddBlob(value->bytes()));
+  }
   for (const Graph::Port& port : graph.outputs()) SetSignature(port, *manifest.add_outputs());
   for (const Check& check : graph.checks()) *manifest.add_checks() = ToProto(check);
 }

@@ -17,6 +17,7 @@ ferry_library(ferry_runtime
     runtime/program.cc
     runtime/selector.cc
     runtime/signature.cc
+    runtime/state.cc
     runtime/statistics.cc
     runtime/variant.cc
     runtime/watchdog.cc
@@ -53,6 +54,8 @@ else()
     gpu/memory_pool.cc
     gpu/placement.cc
     gpu/run_layout.cc
+    gpu/staging.cc
+    gpu/state_memory.cc
     gpu/support.cc
     gpu/weights.cc
     opencl/adapter.cc

@@ -13,8 +13,9 @@ namespace {
 
 // Raise kProtocol with every request or field that a peer must not ignore. Raising kOldestProtocol
 // cuts off the peers that have not been upgraded.
-constexpr uint32_t kProtocol = 1;
+constexpr uint32_t kProtocol = 2;
 constexpr uint32_t kOldestProtocol = 1;
+constexpr uint32_t kFirstProtocolWithState = 2;
 
 DType ParseType(const proto::TensorData& message) {
   const std::optional<DType> dtype = ParseDType(message.dtype());
@@ -59,6 +60,14 @@ void CheckModuleFormat(uint32_t format, const proto::Versions& server) {
               absl::StrFormat("the module has format %d, but the server (TensorFerry %s) reads "
                               "formats up to %d; upgrade the server",
                               format, server.release(), server.module_format()));
+}
+
+void CheckHoldsState(const proto::Versions& server) {
+  if (server.protocol() >= kFirstProtocolWithState) return;
+  throw Error(absl::StatusCode::kFailedPrecondition,
+              absl::StrFormat("state needs protocol %d, but the server (TensorFerry %s) has "
+                              "protocol %d; upgrade the server",
+                              kFirstProtocolWithState, server.release(), server.protocol()));
 }
 
 absl::Status StillBusy(const std::string& device, absl::Duration queue_timeout) {

@@ -36,6 +36,7 @@ proto::Versions OwnVersions();
 // The errors name both versions, and the side to upgrade.
 void CheckProtocols(const proto::Versions& client, const proto::Versions& server);
 void CheckModuleFormat(uint32_t format, const proto::Versions& server);
+void CheckHoldsState(const proto::Versions& server);
 
 // The error of a call whose queue timeout has passed.
 absl::Status StillBusy(const std::string& device, absl::Duration queue_timeout);

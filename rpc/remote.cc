@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "common/module_file.h"
@@ -42,12 +43,18 @@ class ClientSession {
     const proto::Versions server = Receive(SessionReply::kHello).hello();
     CheckProtocols(request.hello(), server);
     CheckModuleFormat(kModuleFormatVersion, server);
+    if (!options.state.empty()) CheckHoldsState(server);
 
     proto::LoadRequest& load = *request.mutable_load();
     load.set_device(device);
     load.set_module_format(kModuleFormatVersion);
     *load.mutable_manifest() = module.manifest;
     load.set_threads(options.threads);
+    for (const auto& [input, output] : options.state) {
+      proto::StateLink& link = *load.add_state();
+      link.set_input(input);
+      link.set_output(output);
+    }
     Send(request);
     const int64_t uploaded =
         Upload(module, Receive(SessionReply::kMissingBlobs).missing_blobs(), options);
@@ -64,15 +71,17 @@ class ClientSession {
     SessionRequest request;
     *request.mutable_run()->mutable_limits() = ToLimits(options);
     StartCall(request, PackTensors(inputs, *request.mutable_run()->mutable_inputs()));
+    return ReceiveOutputs();
+  }
 
-    const SessionReply reply = Receive(SessionReply::kRan);
-    std::vector<Bytes> following;
-    for (const int64_t size : FollowingSizes(reply.ran().outputs())) {
-      following.push_back(ReceiveBytes(size));
-    }
-    usable_ = true;
-    return {.outputs = UnpackTensors(reply.ran().outputs(), following),
-            .device_time = absl::Nanoseconds(reply.ran().device_time_ns())};
+  // Writes the one value, or with none reads it.
+  RunResult State(size_t link, std::span<const Tensor> values, const CallOptions& options) {
+    SessionRequest request;
+    proto::StateRequest& state = *request.mutable_state();
+    state.set_link(link);
+    *state.mutable_limits() = ToLimits(options);
+    StartCall(request, PackTensors(values, *state.mutable_inputs()));
+    return ReceiveOutputs();
   }
 
   // Adds to `result` as the samples come.
@@ -103,6 +112,17 @@ class ClientSession {
   }
 
  private:
+  RunResult ReceiveOutputs() {
+    const SessionReply reply = Receive(SessionReply::kRan);
+    std::vector<Bytes> following;
+    for (const int64_t size : FollowingSizes(reply.ran().outputs())) {
+      following.push_back(ReceiveBytes(size));
+    }
+    usable_ = true;
+    return {.outputs = UnpackTensors(reply.ran().outputs(), following),
+            .device_time = absl::Nanoseconds(reply.ran().device_time_ns())};
+  }
+
   // Returns the count of bytes sent.
   int64_t Upload(const Module& module, const proto::MissingBlobs& missing,
                  const LoadOptions& options) {
@@ -181,7 +201,7 @@ class RemoteExecutable : public Executable {
       : connection_(std::move(connection)),
         device_(std::move(device)),
         module_(std::move(module)),
-        threads_(options.threads),
+        reload_{.threads = options.threads, .state = options.state},
         report_(session_.emplace(*connection_, check_).Load(device_, module_, options)) {}
 
   ~RemoteExecutable() override {
@@ -210,6 +230,23 @@ class RemoteExecutable : public Executable {
     return result;
   }
 
+  absl::Status WriteState(size_t link, const Tensor& value, const CallOptions& options) override {
+    const auto write = [&] {
+      session_->State(link, {&value, 1}, options);
+      held_.insert(link);
+      lost_.erase(link);
+    };
+    return Call(options, write, [] { return true; }, /*needs_state=*/false);
+  }
+
+  absl::StatusOr<Tensor> ReadState(size_t link, const CallOptions& options) override {
+    Tensor value;
+    FERRY_RETURN_IF_ERROR(Call(
+        options, [&] { value = session_->State(link, {}, options).outputs.at(0); },
+        [] { return true; }));
+    return value;
+  }
+
  private:
   static WaitCheck CheckFor(std::function<bool()> cancelled) {
     return [cancelled = std::move(cancelled)] {
@@ -221,7 +258,7 @@ class RemoteExecutable : public Executable {
 
   // Makes `exchange` on a loaded session. `repeatable` says that the caller has seen none of it.
   absl::Status Call(const CallOptions& options, const std::function<void()>& exchange,
-                    const std::function<bool()>& repeatable) {
+                    const std::function<bool()>& repeatable, bool needs_state = true) {
     WaitCheck check = CheckFor(options.cancelled);
     std::unique_lock lock(mutex_, std::defer_lock);
     const absl::Duration give_up = MonotonicTime() + options.queue_timeout;
@@ -232,35 +269,48 @@ class RemoteExecutable : public Executable {
     check_ = std::move(check);
 
     // An exception from one of the caller's functions may have cut the last exchange short.
-    if (session_ && session_->usable()) {
+    if (session_ && !session_->usable()) DropSession();
+    if (needs_state && !lost_.empty()) return StateLost("its session on " + device_ + " ended");
+    if (session_) {
       const absl::Duration start = MonotonicTime();
       absl::Status status = Catch(exchange);
       if (session_->usable()) return status;
-      session_.reset();
+      DropSession();
+      if (needs_state && !lost_.empty()) {
+        return StateLost(
+            absl::StrFormat("its session on %s ended (%s)", device_, status.message()));
+      }
       if (!absl::IsUnavailable(status) || MonotonicTime() - start > kStaleSessionWindow ||
           !repeatable()) {
         return status;
       }
     }
-    absl::Status status = Catch([&] {
-      session_.emplace(*connection_, check_).Load(device_, module_, {.threads = threads_});
-    });
+    absl::Status status =
+        Catch([&] { session_.emplace(*connection_, check_).Load(device_, module_, reload_); });
     const bool loaded = status.ok();
     if (loaded) status = Catch(exchange);
-    if (!loaded || !session_->usable()) session_.reset();
+    if (!loaded || !session_->usable()) DropSession();
     return status;
+  }
+
+  void DropSession() {
+    session_.reset();
+    lost_.merge(held_);
+    held_.clear();
   }
 
   const std::shared_ptr<Connection> connection_;
   const std::string device_;
   const Module module_;
-  const int threads_;
+  const LoadOptions reload_;
 
   std::timed_mutex mutex_;
   // Of the call in progress.
   WaitCheck check_ = [] {};
   // Empty once lost.
   std::optional<ClientSession> session_;
+  // The links whose state that session holds, and those whose state went with an earlier one.
+  std::set<size_t> held_, lost_;
   const LoadReport report_;
 };
 

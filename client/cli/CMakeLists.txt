@@ -6,6 +6,7 @@ add_executable(ferry
   inspect.cc
   interrupt.cc
   main.cc
+  ops.cc
   options.cc
   run.cc)
 target_link_libraries(ferry PRIVATE ferry_client CLI11::CLI11)

@@ -29,6 +29,7 @@ struct Flags {
   double queue_timeout = 0;
 
   int runs = 0;
+  std::string op;
 };
 
 // Each throws Error if it cannot do its work.
@@ -37,5 +38,6 @@ void RunCommand(const Flags& flags, Console& console);
 void BenchCommand(const Flags& flags, Console& console);
 void InspectCommand(const Flags& flags, Console& console);
 void DevicesCommand(const Flags& flags, Console& console);
+void OpsCommand(const Flags& flags, Console& console);
 
 }  // namespace ferry::cli

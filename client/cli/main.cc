@@ -142,6 +142,13 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
                      "  ferry devices --server board:7070");
   devices.Server();
   devices.Json();
+
+  auto ops =
+      add("ops", OpsCommand, "List the operators that graphs are built from, or describe one",
+          "  ferry ops\n"
+          "  ferry ops conv2d --json");
+  ops.Option("NAME", flags.op, " ", "An operator");
+  ops.Json();
 }
 
 int Main(int argc, char** argv) {

@@ -9,39 +9,16 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
-#include "absl/time/clock.h"
 #include "client/fleet.h"
 #include "client/json.h"
+#include "client/python/convert.h"
 #include "client/session.h"
 #include "common/module_file.h"
 #include "common/status.h"
 #include "common/version.h"
 
-namespace ferry {
+namespace ferry::python {
 namespace {
-
-namespace nb = nanobind;
-
-using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-
-// Names in a model need not be UTF-8. As with file names, stray bytes become lone surrogates.
-nb::object ToText(const std::string& bytes, const char* errors = "surrogateescape") {
-  return nb::bytes(bytes.data(), bytes.size()).attr("decode")("utf-8", errors);
-}
-
-std::string FromText(nb::handle text) {
-  const auto bytes = nb::cast<nb::bytes>(text.attr("encode")("utf-8", "surrogateescape"));
-  return {bytes.c_str(), bytes.size()};
-}
-
-nb::dlpack::dtype DlpackType(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  const Code code = IsFloat(dtype)      ? Code::Float
-                    : IsSigned(dtype)   ? Code::Int
-                    : IsUnsigned(dtype) ? Code::UInt
-                                        : Code::Bool;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * ByteWidth(dtype)), 1};
-}
 
 // Feeds that point into NumPy's arrays, which they keep alive. Make and destroy them under the
 // interpreter lock.
@@ -50,10 +27,7 @@ class BorrowedFeeds {
   explicit BorrowedFeeds(const nb::dict& arrays) {
     for (const auto [name, value] : arrays) {
       const InputArray& array = arrays_.emplace_back(nb::cast<InputArray>(value));
-      const auto* dtype = std::ranges::find(kAllDTypes, array.dtype(), DlpackType);
-      if (dtype == kAllDTypes.end()) Fail("input \"%s\" has an unsupported type", FromText(name));
-      const Dims dims(array.shape_ptr(), array.shape_ptr() + array.ndim());
-      feeds_[FromText(name)] = Tensor(*dtype, dims, Bytes(array.data(), array.nbytes(), nullptr));
+      feeds_[FromText(name)] = Borrow(array, absl::StrFormat("input \"%s\"", FromText(name)));
     }
   }
 
@@ -64,55 +38,13 @@ class BorrowedFeeds {
   Feeds feeds_;
 };
 
-// Shares the tensor's storage.
-nb::object ToArray(Tensor tensor) {
-  const std::vector<size_t> shape(tensor.dims().begin(), tensor.dims().end());
-  const nb::capsule owner(new Bytes(tensor.bytes()),
-                          [](void* bytes) noexcept { delete static_cast<Bytes*>(bytes); });
-  return nb::ndarray<nb::numpy>(tensor.mutable_data(), shape.size(), shape.data(), owner, nullptr,
-                                DlpackType(tensor.dtype()))
-      .cast();
-}
-
-SymbolValues ToDims(const nb::dict& sizes) {
-  SymbolValues dims;
-  for (const auto [name, size] : sizes) dims[FromText(name)] = nb::cast<int64_t>(size);
-  return dims;
-}
-
 nb::list ToPorts(const std::vector<Port>& ports) {
   nb::list result;
   for (const Port& port : ports) {
-    nb::list shape;
-    for (const Size& size : port.shape) {
-      shape.append(size.constant() ? nb::cast(*size.constant())
-                                   : ToText(size.symbol().value_or(ToString(size))));
-    }
-    result.append(nb::make_tuple(ToText(port.name), shape, Name(port.dtype)));
+    result.append(nb::make_tuple(ToText(port.name), ToList(port.shape), Name(port.dtype),
+                                 port.default_value.has_value()));
   }
   return result;
-}
-
-// Runs Python's signal handlers, and says whether one has raised an exception, such as Ctrl-C's.
-// It is called between kernels, so it takes the interpreter lock only now and then.
-bool SignalRaised() {
-  thread_local absl::Time next_look;
-  if (absl::Now() < next_look) return false;
-  const nb::gil_scoped_acquire lock;
-  if (PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0) return true;
-  next_look = absl::Now() + absl::Milliseconds(100);
-  return false;
-}
-
-// Lets other Python threads run during `body`, which returns a status or a StatusOr.
-template <typename Body>
-auto Unlocked(Body body) {
-  auto result = [&] {
-    const nb::gil_scoped_release unlock;
-    return body();
-  }();
-  if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  return OrThrow(std::move(result));
 }
 
 void RaiseFerryError(const std::exception_ptr& exception, void* /*payload*/) {
@@ -138,25 +70,43 @@ Model CompileNamed(const Model& model, const std::vector<std::string>& targets,
 std::unique_ptr<Session> OpenSession(const Model& model, const std::string& selector,
                                      const std::optional<std::string>& server, int threads,
                                      const nb::dict& dims, const std::string& precision,
-                                     double timeout, double queue_timeout) {
-  const SessionOptions options = {.dims = ToDims(dims),
-                                  .precision = precision,
-                                  .load = {.threads = threads},
-                                  .call = {.timeout = absl::Seconds(timeout),
-                                           .queue_timeout = absl::Seconds(queue_timeout),
-                                           .cancelled = SignalRaised}};
+                                     double timeout, double queue_timeout, const nb::dict& state) {
+  SessionOptions options = {.dims = ToDims(dims),
+                            .precision = precision,
+                            .load = {.threads = threads},
+                            .call = {.timeout = absl::Seconds(timeout),
+                                     .queue_timeout = absl::Seconds(queue_timeout),
+                                     .cancelled = SignalRaised}};
+  for (const auto [input, output] : state) options.state[FromText(input)] = FromText(output);
   const std::string address = server.value_or(DefaultServer());
   std::unique_ptr<Device> device =
       Unlocked([&] { return OpenDevice(address, selector, {.cancelled = SignalRaised}); });
   return Unlocked([&] { return Session::Create(model, std::move(device), options); });
 }
 
-nb::list Run(Session& session, const nb::dict& arrays) {
+// Gives None for an output that is state, unless it is among `fetched`.
+nb::list Run(Session& session, const nb::dict& arrays, const nb::list& fetched) {
   const BorrowedFeeds feeds(arrays);
-  const Outputs outputs = Unlocked([&] { return session.Run(feeds.get()); });
+  std::set<std::string> names;
+  for (const nb::handle name : fetched) names.insert(FromText(name));
+  const Outputs outputs = Unlocked([&] { return session.Run(feeds.get(), names); });
   nb::list result;
-  for (const auto& [name, tensor] : outputs.tensors) result.append(ToArray(tensor));
+  for (auto next = outputs.tensors.begin(); const Port& output : session.outputs()) {
+    const bool came = next != outputs.tensors.end() && next->first == output.name;
+    result.append(came ? ToArray((next++)->second) : nb::none());
+  }
   return result;
+}
+
+void SetState(Session& session, nb::handle name, const InputArray& array) {
+  const std::string input = FromText(name);
+  const Tensor value = Borrow(array, "the state");
+  Unlocked([&] { return session.SetState(input, value); });
+}
+
+nb::object GetState(Session& session, nb::handle name) {
+  const std::string input = FromText(name);
+  return ToArray(Unlocked([&] { return session.GetState(input); }));
 }
 
 std::string Bench(Session& session, const nb::dict& arrays, int runs, nb::handle model_name) {
@@ -189,15 +139,20 @@ void Define(nb::module_& native) {
 
   nb::class_<Session>(native, "Session")
       .def_static("open", OpenSession, "model"_a, "device"_a, "server"_a.none(), "threads"_a,
-                  "dims"_a, "precision"_a, "timeout"_a, "queue_timeout"_a)
+                  "dims"_a, "precision"_a, "timeout"_a, "queue_timeout"_a, "state"_a)
       .def("device", [](const Session& session) { return ToText(session.device().id()); })
       .def("inputs", [](const Session& session) { return ToPorts(session.inputs()); })
       .def("outputs", [](const Session& session) { return ToPorts(session.outputs()); })
       .def("run", Run)
-      .def("bench", Bench);
+      .def("bench", Bench)
+      .def("reset", [](Session& session) { Unlocked([&] { return session.ResetState(); }); })
+      .def("set_state", SetState)
+      .def("get_state", GetState);
+
+  DefineGraphs(native);
 }
 
 }  // namespace
-}  // namespace ferry
+}  // namespace ferry::python
 
-NB_MODULE(_native, native) { ferry::Define(native); }
+NB_MODULE(_native, native) { ferry::python::Define(native); }

@@ -142,7 +142,7 @@ SymbolValues CheckFeeds(const std::vector<Port>& inputs, const Feeds& feeds) {
 void RequireAllInputs(const std::vector<Port>& inputs, const Feeds& feeds) {
   std::vector<Port> missing;
   for (const Port& input : inputs) {
-    if (!feeds.contains(input.name)) missing.push_back(input);
+    if (!feeds.contains(input.name) && !input.default_value) missing.push_back(input);
   }
   if (missing.empty()) return;
   Fail("missing input%s: %s", missing.size() == 1 ? "" : "s", Describe(missing));
@@ -151,7 +151,10 @@ void RequireAllInputs(const std::vector<Port>& inputs, const Feeds& feeds) {
 std::vector<Tensor> InOrder(const std::vector<Port>& inputs, const Feeds& feeds) {
   std::vector<Tensor> tensors;
   tensors.reserve(inputs.size());
-  for (const Port& input : inputs) tensors.push_back(feeds.at(input.name));
+  for (const Port& input : inputs) {
+    const auto feed = feeds.find(input.name);
+    tensors.push_back(feed != feeds.end() ? feed->second : input.default_value.value());
+  }
   return tensors;
 }
 
@@ -160,7 +163,7 @@ std::vector<std::string> MakeUpInputs(const std::vector<Port>& inputs, Feeds& fe
   std::mt19937 random;
   std::vector<std::string> made_up;
   for (const Port& input : inputs) {
-    if (feeds.contains(input.name)) continue;
+    if (feeds.contains(input.name) || input.default_value) continue;
     if (input.needs_value) {
       Fail("the value of input \"%s\" decides a shape, so it cannot be made up; pass an --input",
            input.name);

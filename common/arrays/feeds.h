@@ -35,15 +35,15 @@ void FixDims(std::vector<Port>& ports, const SymbolValues& dims);
 // Inputs may be absent. Returns the sizes that the feeds give to symbols.
 SymbolValues CheckFeeds(const std::vector<Port>& inputs, const Feeds& feeds);
 
-// Refuses feeds that leave an input out.
+// Refuses feeds that leave out an input that has no default.
 void RequireAllInputs(const std::vector<Port>& inputs, const Feeds& feeds);
 
-// The feed of each input, none of which may be absent.
+// The feed of each input, or else its default.
 std::vector<Tensor> InOrder(const std::vector<Port>& inputs, const Feeds& feeds);
 
-// Adds a value for each input that `feeds` lacks, the same every time, and returns their names.
-// Floats lie in (0, 1]. Integers are 0, which is an index into anything, except that booleans and
-// inputs with "mask" in their name are 1, so that they hide nothing.
+// Adds a value for each input that has no feed and no default, the same every time, and returns
+// their names. Floats lie in (0, 1]. Integers are 0, which is an index into anything, except that
+// booleans and inputs with "mask" in their name are 1, so that they hide nothing.
 std::vector<std::string> MakeUpInputs(const std::vector<Port>& inputs, Feeds& feeds);
 
 // A hash that differs if any name, size, type, shape or value does.

@@ -1,5 +1,6 @@
 #include "common/arrays/input_files.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "common/about.h"
@@ -72,10 +73,13 @@ Feeds InputFiles::FeedsFor(const std::vector<Port>& inputs) const {
       Fail("input \"%s\" is given twice, the second time by %s", *name, array.path);
     }
   }
-  auto input = inputs.begin();
+  // Unnamed arrays go first to the inputs that cannot do without.
+  std::vector<Port> takers = inputs;
+  std::ranges::stable_partition(takers, [](const Port& port) { return !port.default_value; });
+  auto input = takers.begin();
   for (const Array* array : unnamed) {
-    while (input != inputs.end() && feeds.contains(input->name)) ++input;
-    if (input == inputs.end()) {
+    while (input != takers.end() && feeds.contains(input->name)) ++input;
+    if (input == takers.end()) {
       Fail("no input is left for %s; the model's inputs are: %s", array->path, Describe(inputs));
     }
     feeds.emplace(input->name, array->tensor);

@@ -28,7 +28,9 @@ LoweredKernel Lower(loop::Kernel kernel, const Target& target) {
     expr = ExpandHalfCasts(ExpandMath(expr), target.converts_half);
     if (!target.rounds) expr = ExpandRounding(expr);
     Walk(expr, [&](const loop::Expr& part) {
-      if (part.opcode() == loop::Opcode::kCheckedIndex) AddIfNew(lowered.errors, part->text);
+      if (part.opcode() == loop::Opcode::kCheckedIndex && !part->text.empty()) {
+        AddIfNew(lowered.errors, part->text);
+      }
       lowered.uses_float64 |= part.dtype() == DType::kFloat64;
       for (const Size& size : part->sizes) {
         if (!size.constant()) AddIfNew(lowered.scalars, size - size.offset());

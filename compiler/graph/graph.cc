@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/status.h"
+#include "compiler/graph/expand.h"
 #include "compiler/graph/op.h"
 #include "compiler/ops/registry.h"
 
@@ -31,7 +32,7 @@ Graph& Value::graph() const { return *node_->graph; }
 const TensorType& Value::type() const { return node_->types[index_]; }
 
 const Tensor* Value::constant() const {
-  return From("constant") != nullptr ? &std::get<Tensor>(node_->attrs.begin()->second) : nullptr;
+  return From("constant") != nullptr ? &std::get<Tensor>(node_->attrs.at("value")) : nullptr;
 }
 
 const Node* Value::From(std::string_view op) const {
@@ -50,6 +51,7 @@ Graph& Graph::operator=(Graph&& other) noexcept {
   nodes_ = std::move(other.nodes_);
   inputs_ = std::move(other.inputs_);
   outputs_ = std::move(other.outputs_);
+  defaults_ = std::move(other.defaults_);
   checks_ = std::move(other.checks_);
   checked_ = std::move(other.checked_);
   origins_ = std::move(other.origins_);
@@ -57,11 +59,16 @@ Graph& Graph::operator=(Graph&& other) noexcept {
   return *this;
 }
 
-Value Graph::AddInput(std::string name, TensorType type) {
+Value Graph::AddInput(std::string name, TensorType type, std::optional<Tensor> default_value) {
   RequireValid(type);
   if (std::ranges::count(inputs_, name, &Port::name) != 0) {
     Fail("two inputs are named \"%s\"", name);
   }
+  if (default_value && TypeOf(*default_value) != type) {
+    Fail("input \"%s\" is %s, but its default is %s", name, ToString(type),
+         ToString(TypeOf(*default_value)));
+  }
+  if (default_value) defaults_[name] = *std::move(default_value);
   const Value value = Append({.op = &GetOp("input"), .types = {std::move(type)}}).result();
   inputs_.push_back({std::move(name), value});
   return value;
@@ -72,8 +79,13 @@ void Graph::AddOutput(std::string name, Value value) {
   outputs_.push_back({std::move(name), value});
 }
 
-Value Graph::AddConstant(Tensor tensor) {
-  return Add("constant", {}, {{"value", std::move(tensor)}});
+std::optional<Tensor> Graph::DefaultOf(const std::string& input) const {
+  const auto found = defaults_.find(input);
+  return found == defaults_.end() ? std::nullopt : std::optional(found->second);
+}
+
+Value Graph::AddConstant(Tensor tensor, std::string name) {
+  return Add("constant", {}, {{"value", std::move(tensor)}, {"name", std::move(name)}});
 }
 
 Value Graph::Add(std::string_view op, Values inputs, Attrs attrs) {
@@ -87,7 +99,7 @@ const Node& Graph::AddNode(const OpDef& op, Values inputs, Attrs attrs,
   }
   Node node{&op, std::move(inputs), std::move(attrs), std::move(regions), {}, origins_, this};
   CompleteArguments(node);
-  node.types = op.type(Call(node));
+  node.types = Expands(node) ? TypesOfExpansion(node) : op.type(Call(node));
   for (const TensorType& type : node.types) RequireValid(type);
   return Append(std::move(node));
 }
@@ -136,6 +148,7 @@ Graph Graph::Clone() const {
   }
   for (const Port& port : inputs_) copy.inputs_.push_back({port.name, find(port.value)});
   for (const Port& port : outputs_) copy.outputs_.push_back({port.name, find(port.value)});
+  copy.defaults_ = defaults_;
   copy.checks_ = checks_;
   copy.checked_ = checked_;
   copy.origins_ = origins_;
@@ -146,6 +159,12 @@ const Node& Graph::Append(Node node) {
   node.graph = this;
   node.id = static_cast<int>(nodes_.size());
   return *nodes_.emplace_back(std::make_unique<Node>(std::move(node)));
+}
+
+std::string Describe(const Node& node) {
+  const std::string name =
+      node.origins.empty() ? std::to_string(node.id) : '"' + node.origins[0] + '"';
+  return absl::StrFormat("node %s (%s)", name, node.op->name);
 }
 
 std::vector<bool> LiveNodes(const Graph& graph) {

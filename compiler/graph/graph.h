@@ -4,7 +4,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -102,9 +104,11 @@ class Graph {
   Graph(Graph&& other) noexcept { *this = std::move(other); }
   Graph& operator=(Graph&& other) noexcept;
 
-  Value AddInput(std::string name, TensorType type);
+  // A caller may leave out an input that has a default, which must be of exactly its type.
+  Value AddInput(std::string name, TensorType type, std::optional<Tensor> default_value = {});
   void AddOutput(std::string name, Value value);
-  Value AddConstant(Tensor tensor);
+  // A constant with a name is a *weight*: a gradient can be asked for by that name.
+  Value AddConstant(Tensor tensor, std::string name = "");
 
   // Applies the operator with this name, which has one result.
   Value Add(std::string_view op, Values inputs, Attrs attrs = {});
@@ -124,6 +128,7 @@ class Graph {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const std::vector<Check>& checks() const { return checks_; }
+  std::optional<Tensor> DefaultOf(const std::string& input) const;
 
   // Removes the nodes, other than inputs, that no output depends on. This renumbers the rest.
   void RemoveDeadNodes();
@@ -135,10 +140,14 @@ class Graph {
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  std::map<std::string, Tensor> defaults_;
   std::vector<Check> checks_;
   std::set<std::string> checked_;  // The text of each relation in checks_.
   std::vector<std::string> origins_;
 };
+
+// `node "/layer1/conv2" (conv)`, or by its number if it has no origin.
+std::string Describe(const Node& node);
 
 // For each node, by id, whether it is an input or an output depends on it.
 std::vector<bool> LiveNodes(const Graph& graph);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/status.h"
+#include "compiler/graph/expand.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/specialize.h"
 #include "compiler/loop/evaluate.h"
@@ -16,6 +17,21 @@ Dims DimsOf(const Node& node) {
   const std::optional<Dims> dims = ConstantDims(node.types[0].shape);
   if (!dims) Bug("evaluating %s, whose type is %s", node.op->name, ToString(node.types[0]));
   return *dims;
+}
+
+void ApplyUpdate(const Update& update, std::map<loop::Buffer, Tensor> memory, Tensor& result) {
+  const loop::Buffer buffer = loop::NewBuffer("result", result.dtype());
+  memory[buffer] = result;
+  const Shape shape = ToShape(result.dims());
+  Index index = loop::IndexOver(update.tasks);
+  const Expr step = loop::IndexOver({update.steps})[0];
+  const auto current = [&](const Index& i) { return Load(buffer, Flatten(i, shape)); };
+  std::vector<loop::Write> writes;
+  for (const auto& [place, value] : update.step(index, step, current)) {
+    writes.push_back({Flatten(place, shape), value});
+  }
+  index.push_back(step);
+  EvaluateInOrder(writes, index, memory, result);
 }
 
 Tensor Compute(const Node& node, const std::vector<Tensor>& inputs) {
@@ -35,6 +51,7 @@ Tensor Compute(const Node& node, const std::vector<Tensor>& inputs) {
   const Index index = loop::IndexOver(node.types[0].shape);
   try {
     Evaluate(node.op->compute(call, index), index, memory, result);
+    if (node.op->update) ApplyUpdate(node.op->update(call), memory, result);
   } catch (const Error& error) {
     if (node.origins.empty()) throw;
     throw Error(error.code(), absl::StrFormat("node \"%s\": %s", node.origins[0], error.what()));
@@ -64,6 +81,18 @@ std::vector<Tensor> Run(const Graph& graph) {
   return outputs;
 }
 
+// A graph with no inputs that applies the node to these tensors.
+Graph GraphOf(const Node& node, const std::vector<Tensor>& inputs) {
+  Graph graph;
+  Values constants;
+  for (const Value& input : node.inputs) {
+    constants.push_back(input ? graph.AddConstant(inputs[constants.size()]) : input);
+  }
+  graph.set_origins(node.origins);
+  for (const Value& result : graph.AddCopy(node, constants).results()) graph.AddOutput("", result);
+  return graph;
+}
+
 }  // namespace
 
 std::vector<Tensor> EvaluateNode(const Node& node, const std::vector<Tensor>& inputs) {
@@ -75,6 +104,7 @@ std::vector<Tensor> EvaluateNode(const Node& node, const std::vector<Tensor>& in
   if (node.Is("constant")) return {*node.result().constant()};
   if (node.Is("reshape")) return {inputs[0].Reshaped(DimsOf(node))};
   if (node.Is("fused")) return Interpret(node.regions[0], inputs);
+  if (Expands(node)) return Run(Legalize(GraphOf(node, inputs)));
   if (!node.op->compute) Bug("evaluating %s, which has no compute", node.op->name);
   return {Compute(node, inputs)};
 }

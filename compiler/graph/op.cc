@@ -45,7 +45,7 @@ void CompleteInputs(Node& node) {
       defs.size() - (variadic && defs.back().arity == OpDef::Arity::kZeroOrMore ? 1 : 0);
   node.inputs.resize(std::max(node.inputs.size(), least));
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const OpDef::InputDef& def = defs[std::min(i, defs.size() - 1)];
+    const OpDef::InputDef& def = GetInputDef(*node.op, i);
     if (!node.inputs[i] && def.arity != OpDef::Arity::kOptional) {
       Fail("%s needs its input \"%s\"", node.op->name, def.name);
     }
@@ -89,9 +89,28 @@ Operand Call::In(int input) const {
 
 const Size& Call::SizeOf(std::string_view name) const { return Get<Size>(node_, name); }
 int64_t Call::Int(std::string_view name) const { return PlainInt(SizeOf(name), name); }
+
+int64_t Call::IntFrom(std::string_view name, int64_t least, int64_t most) const {
+  const int64_t value = Int(name);
+  if (value < least || value > most) {
+    Fail("\"%s\" is %d, but must be from %d to %d", name, value, least, most);
+  }
+  return value;
+}
+
 double Call::Float(std::string_view name) const { return Get<double>(node_, name); }
 const std::string& Call::String(std::string_view name) const {
   return Get<std::string>(node_, name);
+}
+
+const std::string& Call::Choice(std::string_view name,
+                                std::initializer_list<std::string_view> choices) const {
+  const std::string& choice = String(name);
+  if (std::ranges::count(choices, choice) == 0) {
+    Fail("\"%s\" is \"%s\", but must be one of: %s", name, choice,
+         absl::StrJoin(choices, ", ", absl::StreamFormatter()));
+  }
+  return choice;
 }
 
 DType Call::Type(std::string_view name) const {
@@ -131,9 +150,18 @@ std::vector<int> Call::Axes(std::string_view name) const {
   return axes;
 }
 
+void Call::RequireRank(int input, int rank) const {
+  if (In(input).rank() == rank) return;
+  Fail("%s must have %d %s", Describe(input), rank, rank == 1 ? "axis" : "axes");
+}
+
+void Call::RequireLeastRank(int input, int least) const {
+  if (In(input).rank() >= least) return;
+  Fail("%s needs at least %d %s", Describe(input), least, least == 1 ? "axis" : "axes");
+}
+
 std::string Call::Describe(int input) const {
-  const auto& defs = node_.op->inputs;
-  return absl::StrFormat("\"%s\" %s", defs[std::min<size_t>(input, defs.size() - 1)].name,
+  return absl::StrFormat("\"%s\" %s", GetInputDef(*node_.op, input).name,
                          ToString(node_.inputs[input].type()));
 }
 
@@ -151,6 +179,11 @@ Op& Op::Input(std::string name) {
 
 Op& Op::OptionalInput(std::string name) {
   def_.inputs.push_back({std::move(name), OpDef::Arity::kOptional});
+  return *this;
+}
+
+Op& Op::SideInput(std::string name) {
+  def_.inputs.push_back({std::move(name), OpDef::Arity::kRequired, /*follows=*/false});
   return *this;
 }
 
@@ -182,6 +215,21 @@ Op& Op::Pattern(Fusion pattern) {
   return *this;
 }
 
+Op& Op::Internal() {
+  def_.internal = true;
+  return *this;
+}
+
+Op& Op::Checks() {
+  def_.checks = true;
+  return *this;
+}
+
+Op& Op::InPlace(int input) {
+  def_.in_place = input;
+  return *this;
+}
+
 Op& Op::Costly() {
   def_.costly = true;
   return *this;
@@ -202,9 +250,45 @@ Op& Op::Compute(std::function<Expr(const Call&, const Index&)> compute) {
   return *this;
 }
 
-Op& Op::Layout(std::function<Attrs(const Call&, const Permutation&)> rule) {
+Op& Op::Updates(std::function<Update(const Call&)> update) {
+  def_.update = std::move(update);
+  return *this;
+}
+
+Op& Op::Expand(std::function<Value(const Call&)> expansion) {
+  def_.expand = [expansion = std::move(expansion)](const Call& c) { return Values{expansion(c)}; };
+  return *this;
+}
+
+Op& Op::ExpandAll(std::vector<std::string> results, std::function<Values(const Call&)> expansion) {
+  def_.results = std::move(results);
+  def_.expand = std::move(expansion);
+  return *this;
+}
+
+Op& Op::Legalize(std::function<bool(const Call&)> needed,
+                 std::function<Value(const Call&)> expansion) {
+  def_.expands_if = std::move(needed);
+  return Expand(std::move(expansion));
+}
+
+Op& Op::Layout(OpDef::LayoutRule rule) {
   def_.layout = std::move(rule);
   return *this;
+}
+
+Op& Op::Gradient(std::function<Values(const Call&, Value)> rule) {
+  def_.gradient = std::move(rule);
+  return *this;
+}
+
+Op& Op::Flat() {
+  def_.flat = true;
+  return *this;
+}
+
+const OpDef::InputDef& GetInputDef(const OpDef& op, size_t position) {
+  return op.inputs[std::min(position, op.inputs.size() - 1)];
 }
 
 const OpDef::AttrDef& GetAttrDef(const OpDef& op, std::string_view name) {

@@ -53,7 +53,7 @@ Graph Rewrite(const Graph& old, const RewriteRule& rule) {
   };
   for (const Check& check : old.checks()) graph.Require(check);
   for (const auto& [name, value] : old.inputs()) {
-    replacements[value.node().id] = {graph.AddInput(name, value.type())};
+    replacements[value.node().id] = {graph.AddInput(name, value.type(), old.DefaultOf(name))};
   }
   for (const auto& node : old.nodes()) {
     if (node->Is("input")) continue;

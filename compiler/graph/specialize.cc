@@ -10,21 +10,40 @@ namespace {
 
 using FixedInputs = std::map<std::string, Tensor>;
 
-Shape Substitute(Shape shape, const SymbolValues& symbols) {
-  for (Size& size : shape) size = size.Substitute(symbols);
-  return shape;
+Size Substitute(const Size& size, const SymbolSizes& symbols);
+
+Size Substitute(const Size::Factor& factor, const SymbolSizes& symbols) {
+  using enum Size::Factor::Kind;
+  if (factor.kind == kSymbol) {
+    return symbols.contains(factor.name) ? symbols.at(factor.name) : Size::Symbol(factor.name);
+  }
+  const Size left = Substitute(factor.left, symbols);
+  const Size right = Substitute(factor.right, symbols);
+  if (factor.kind == kQuotient) return left / right;
+  return factor.kind == kMin ? Min(left, right) : Max(left, right);
 }
 
-Attrs Substitute(Attrs attrs, const SymbolValues& symbols) {
+Size Substitute(const Size& size, const SymbolSizes& symbols) {
+  if (symbols.empty()) return size;
+  Size sum = size.offset();
+  for (const Size::Term& term : size.terms()) {
+    Size product = term.coefficient;
+    for (const Size::Factor& factor : term.factors) product = product * Substitute(factor, symbols);
+    sum = sum + product;
+  }
+  return sum;
+}
+
+Attrs Substitute(Attrs attrs, const SymbolSizes& symbols) {
   for (auto& [name, attr] : attrs) {
-    if (auto* size = std::get_if<Size>(&attr)) *size = size->Substitute(symbols);
-    if (auto* sizes = std::get_if<Shape>(&attr)) *sizes = Substitute(*sizes, symbols);
+    if (auto* size = std::get_if<Size>(&attr)) *size = Substitute(*size, symbols);
+    if (auto* sizes = std::get_if<Shape>(&attr)) *sizes = ferry::Substitute(*sizes, symbols);
   }
   return attrs;
 }
 
 // Adds to `symbols` those that the shapes of the fixed inputs give a value.
-void BindSymbols(const Graph& graph, const FixedInputs& fixed, SymbolValues& symbols) {
+void BindSymbols(const Graph& graph, const FixedInputs& fixed, SymbolSizes& symbols) {
   for (const auto& [name, value] : graph.inputs()) {
     const auto found = fixed.find(name);
     if (found == fixed.end() || found->second.rank() != value.rank()) continue;
@@ -36,59 +55,71 @@ void BindSymbols(const Graph& graph, const FixedInputs& fixed, SymbolValues& sym
   }
 }
 
-Value AddFixedInput(Graph& graph, const std::string& name, const TensorType& type,
-                    const Tensor& tensor) {
-  const std::string problem = absl::StrFormat("input \"%s\" must be %s, but is %s", name,
-                                              ToString(type), ToString(TypeOf(tensor)));
-  if (tensor.dtype() != type.dtype || tensor.dims().size() != type.shape.size()) {
-    Fail("%s", problem);
-  }
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    graph.Require({type.shape[axis], Check::Relation::kEqual, tensor.dims()[axis], problem});
-  }
-  return graph.AddConstant(tensor);
-}
-
 // `operands` are what a fused node passes to `old`, if that is its region. The region takes their
 // types, as of two sizes that a check makes equal only one may have become known.
-Graph Rebuild(const Graph& old, const SymbolValues& symbols, const FixedInputs& fixed,
+Graph Rebuild(const Graph& old, const SymbolSizes& symbols, const FixedInputs& fixed,
               const Values& operands) {
   Graph graph;
-  std::vector<Values> copies(old.nodes().size());
-  const auto find = [&](Value value) {
-    return value ? copies[value.node().id][value.index()] : value;
-  };
-  for (size_t i = 0; i < old.inputs().size(); ++i) {
-    const auto& [name, value] = old.inputs()[i];
-    const TensorType type = operands.empty()
-                                ? TensorType{value.dtype(), Substitute(value.shape(), symbols)}
-                                : operands[i].type();
-    copies[value.node().id] = {fixed.contains(name)
-                                   ? AddFixedInput(graph, name, type, fixed.at(name))
-                                   : graph.AddInput(name, type)};
+  Values inputs;
+  for (const auto& [name, value] : old.inputs()) {
+    const TensorType type =
+        operands.empty() ? TensorType{value.dtype(), ferry::Substitute(value.shape(), symbols)}
+                         : operands[inputs.size()].type();
+    if (fixed.contains(name)) RequireInputType(graph, name, type, TypeOf(fixed.at(name)));
+    inputs.push_back(fixed.contains(name) ? graph.AddConstant(fixed.at(name))
+                                          : graph.AddInput(name, type, old.DefaultOf(name)));
   }
-  for (const auto& [left, relation, right, reason] : old.checks()) {
-    graph.Require({left.Substitute(symbols), relation, right.Substitute(symbols), reason});
-  }
-  for (const auto& node : old.nodes()) {
-    if (node->Is("input")) continue;
-    Values inputs = node->inputs;
-    std::ranges::transform(inputs, inputs.begin(), find);
-    std::vector<Graph> regions;
-    for (const Graph& region : node->regions) {
-      regions.push_back(Rebuild(region, symbols, {}, node->Is("fused") ? inputs : Values()));
-    }
-    graph.set_origins(node->origins);
-    const Attrs attrs = Substitute(node->attrs, symbols);
-    copies[node->id] = graph.AddNode(*node->op, inputs, attrs, std::move(regions)).results();
-  }
-  for (const auto& [name, value] : old.outputs()) graph.AddOutput(name, find(value));
-  graph.set_origins({});
+  for (const auto& [name, value] : CopyNodes(old, inputs, symbols, graph))
+    graph.AddOutput(name, value);
   graph.RemoveDeadNodes();
   return graph;
 }
 
 }  // namespace
+
+Shape Substitute(Shape shape, const SymbolSizes& symbols) {
+  for (Size& size : shape) size = Substitute(size, symbols);
+  return shape;
+}
+
+void RequireInputType(Graph& graph, const std::string& name, const TensorType& wanted,
+                      const TensorType& given) {
+  const std::string problem = absl::StrFormat("input \"%s\" must be %s, but is %s", name,
+                                              ToString(wanted), ToString(given));
+  if (given.dtype != wanted.dtype || given.shape.size() != wanted.shape.size()) Fail("%s", problem);
+  for (size_t axis = 0; axis < given.shape.size(); ++axis) {
+    graph.Require({wanted.shape[axis], Check::Relation::kEqual, given.shape[axis], problem});
+  }
+}
+
+std::vector<Graph::Port> CopyNodes(const Graph& old, const Values& inputs,
+                                   const SymbolSizes& symbols, Graph& graph) {
+  std::vector<Values> copies(old.nodes().size());
+  const auto find = [&](Value value) {
+    return value ? copies[value.node().id][value.index()] : value;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) copies[old.inputs()[i].value.node().id] = {inputs[i]};
+  for (const auto& [left, relation, right, reason] : old.checks()) {
+    graph.Require({Substitute(left, symbols), relation, Substitute(right, symbols), reason});
+  }
+  for (const auto& node : old.nodes()) {
+    if (node->Is("input")) continue;
+    Values operands = node->inputs;
+    std::ranges::transform(operands, operands.begin(), find);
+    std::vector<Graph> regions;
+    for (const Graph& region : node->regions) {
+      regions.push_back(Rebuild(region, symbols, {}, node->Is("fused") ? operands : Values()));
+    }
+    graph.set_origins(node->origins);
+    copies[node->id] =
+        graph.AddNode(*node->op, operands, Substitute(node->attrs, symbols), std::move(regions))
+            .results();
+  }
+  graph.set_origins({});
+  std::vector<Graph::Port> outputs;
+  for (const auto& [name, value] : old.outputs()) outputs.push_back({name, find(value)});
+  return outputs;
+}
 
 Graph Specialize(const Graph& graph, const SymbolValues& symbols, const FixedInputs& fixed_inputs) {
   for (const auto& [name, value] : symbols) {
@@ -99,7 +130,7 @@ Graph Specialize(const Graph& graph, const SymbolValues& symbols, const FixedInp
       Fail("the graph has no input named \"%s\"", name);
     }
   }
-  SymbolValues values = symbols;
+  SymbolSizes values(symbols.begin(), symbols.end());
   BindSymbols(graph, fixed_inputs, values);
   return Rebuild(graph, values, fixed_inputs, {});
 }

@@ -19,11 +19,17 @@ struct PrintOptions {
 };
 
 std::string ToString(const Graph& graph, const PrintOptions& options = {});
+std::string AttrText(const Attr& attr);
 
 // Whether a file's contents are meant as this form.
 bool LooksLikeGraphText(std::string_view contents);
 
+struct ParseOptions {
+  // The name of a value, unless it is a number, also names a constant or a node that has no name.
+  bool keeps_names = false;
+};
+
 // Throws Error, with the line and column. Printing the result gives text that parses to the same.
-Graph ParseGraph(std::string_view text);
+Graph ParseGraph(std::string_view text, const ParseOptions& options = {});
 
 }  // namespace ferry

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "compiler/graph/text.h"
 #include "compiler/graph/text_scanner.h"
@@ -50,7 +51,7 @@ void ParseElement(std::string_view text, Tensor& scalar) {
 
 class Parser {
  public:
-  explicit Parser(TextScanner& scanner) : in_(scanner) {}
+  Parser(TextScanner& scanner, const ParseOptions& options) : in_(scanner), options_(options) {}
 
   Graph File();
 
@@ -88,11 +89,13 @@ class Parser {
   Value ReadValue(const Scope& scope);
   Attr ReadAttr(AttrKind kind);
   Tensor ReadTensor();
+  Tensor ReadContents(const TensorType& type, size_t mark);
   TensorType ReadType();
   Shape ReadSizes();
   Size ReadSize();
 
   TextScanner& in_;
+  const ParseOptions& options_;
   std::optional<std::set<std::string>> symbols_;  // Known once the graph's inputs are read.
 };
 
@@ -144,8 +147,10 @@ void Parser::Inputs(Scope& scope, int depth) {
   List(")", [&] {
     const Definition& input = inputs.emplace_back(ReadDefinition());
     if (!input.type) in_.Expected("':' and the input's type");
+    const auto default_value =
+        in_.Take("=") ? std::optional(ReadContents(*input.type, input.mark)) : std::nullopt;
     in_.Blame(input.mark);
-    Define(scope, input, scope.graph.AddInput(input.name, *input.type));
+    Define(scope, input, scope.graph.AddInput(input.name, *input.type, default_value));
   });
   if (depth > 0) return;
   symbols_ = DefinedSymbols(scope.graph);
@@ -182,6 +187,11 @@ void Parser::Statement(Scope& scope, int depth) {
   if (in_.Take("from")) {
     in_.Expect("(");
     List(")", [&] { origins.push_back(in_.ReadString("a node's name in double quotes")); });
+  }
+  if (options_.keeps_names && !results.empty() &&
+      !std::ranges::all_of(results[0].name, absl::ascii_isdigit)) {
+    if (op.name == "constant") attrs.emplace("name", results[0].name);
+    if (origins.empty()) origins = {results[0].name};
   }
   std::vector<Graph> regions;
   while (in_.At("graph")) regions.push_back(Region(depth + 1));
@@ -253,10 +263,13 @@ Attr Parser::ReadAttr(AttrKind kind) {
   }
 }
 
-// The contents are read first, so a shape that is declared huge takes no memory.
 Tensor Parser::ReadTensor() {
   const size_t mark = in_.Mark();
-  const TensorType type = ReadType();
+  return ReadContents(ReadType(), mark);
+}
+
+// The contents are read first, so a shape that is declared huge takes no memory.
+Tensor Parser::ReadContents(const TensorType& type, size_t mark) {
   std::string bytes;
   if (in_.Take("base64")) {
     if (!absl::Base64Unescape(in_.ReadString("base64 in double quotes"), &bytes)) {
@@ -310,10 +323,10 @@ bool LooksLikeGraphText(std::string_view contents) {
   return scanner.At("ferry") || (scanner.Take("graph") && scanner.At("("));
 }
 
-Graph ParseGraph(std::string_view text) {
+Graph ParseGraph(std::string_view text, const ParseOptions& options) {
   TextScanner scanner(text);
   try {
-    return Parser(scanner).File();
+    return Parser(scanner, options).File();
   } catch (const Error& error) {
     throw Error(error.code(), scanner.Where() + ": " + error.what());
   }

@@ -63,6 +63,7 @@ class Printer {
       : options_(options), depth_(depth), out_(out) {}
 
   void Print(const Graph& graph);
+  void PrintAttr(const Attr& attr);
 
  private:
   void NewLine(int depth) { out_ += "\n" + std::string(2 * static_cast<size_t>(depth), ' '); }
@@ -70,8 +71,8 @@ class Printer {
   std::string FreshName();
   std::string Use(Value value) const { return value ? names_.at(value) : "_"; }
   void PrintNode(const Node& node);
-  void PrintAttr(const Attr& attr);
-  void PrintTensor(const Tensor& tensor);
+  // `gap` stands before a brace.
+  void PrintContents(const Tensor& tensor, const std::string& gap);
 
   const PrintOptions& options_;
   int depth_;
@@ -82,12 +83,16 @@ class Printer {
 };
 
 void Printer::Print(const Graph& graph) {
-  std::vector<std::string> inputs;
-  for (const auto& [name, value] : graph.inputs()) {
+  out_ += "graph(";
+  for (const char* separator = ""; const auto& [name, value] : graph.inputs()) {
     input_names_.insert(name);
-    inputs.push_back(Define(value, name));
+    out_ += std::exchange(separator, ", ") + Define(value, name);
+    if (const std::optional<Tensor> default_value = graph.DefaultOf(name)) {
+      out_ += " =";
+      PrintContents(*default_value, " ");
+    }
   }
-  out_ += "graph(" + absl::StrJoin(inputs, ", ") + ") {";
+  out_ += ") {";
   for (const Check& check : graph.checks()) {
     NewLine(depth_ + 1);
     absl::StrAppendFormat(&out_, "require %s %s %s %s", ToString(check.left),
@@ -150,16 +155,18 @@ void Printer::PrintAttr(const Attr& attr) {
     case AttrKind::kFloat: out_ += NumberText(std::get<double>(attr)); break;
     case AttrKind::kString: out_ += NameText(std::get<std::string>(attr)); break;
     case AttrKind::kSizes: out_ += ToString(std::get<Shape>(attr)); break;
-    case AttrKind::kTensor: PrintTensor(std::get<Tensor>(attr)); break;
+    case AttrKind::kTensor:
+      out_ += ToString(TypeOf(std::get<Tensor>(attr)));
+      PrintContents(std::get<Tensor>(attr), "");
+      break;
   }
 }
 
-void Printer::PrintTensor(const Tensor& tensor) {
-  out_ += ToString(TypeOf(tensor));
+void Printer::PrintContents(const Tensor& tensor, const std::string& gap) {
   if (options_.max_constant_elements >= 0 && tensor.elements() > options_.max_constant_elements) {
-    out_ += "{...}";
+    out_ += gap + "{...}";
   } else if (tensor.elements() <= kLongestList && SurvivesAsList(tensor)) {
-    out_ += "{";
+    out_ += gap + "{";
     for (int64_t i = 0; i < tensor.elements(); ++i) {
       out_ += (i == 0 ? "" : ", ") + ElementText(tensor, i);
     }
@@ -173,6 +180,12 @@ void Printer::PrintTensor(const Tensor& tensor) {
 }
 
 }  // namespace
+
+std::string AttrText(const Attr& attr) {
+  std::string text;
+  Printer({}, 0, text).PrintAttr(attr);
+  return text;
+}
 
 std::string ToString(const Graph& graph, const PrintOptions& options) {
   std::string text = absl::StrFormat("ferry %d\n", kGraphTextVersion);

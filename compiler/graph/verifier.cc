@@ -66,10 +66,7 @@ void VerifyGraph(const Graph& graph, const Symbols& defined) {
     try {
       VerifyNode(node, graph, id, defined);
     } catch (const Error& error) {
-      const std::string name =
-          node.origins.empty() ? std::to_string(id) : '"' + node.origins[0] + '"';
-      throw Error(error.code(),
-                  absl::StrFormat("node %s (%s): %s", name, node.op->name, error.what()));
+      throw Error(error.code(), Describe(node) + ": " + error.what());
     }
   }
   for (const auto& [name, value] : graph.outputs()) {

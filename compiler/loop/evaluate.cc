@@ -1,6 +1,7 @@
 #include "compiler/loop/evaluate.h"
 
 #include <algorithm>
+#include <list>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -40,6 +41,11 @@ class Evaluator {
     count_ = count;
     Refresh(*root_);
     return {root_->cells.data(), static_cast<size_t>(count)};
+  }
+
+  // Has the next run read memory afresh.
+  void Forget() {
+    for (auto& [node, step] : steps_) step.stale = true;
   }
 
   // How many reductions must be done again when this variable moves.
@@ -147,7 +153,13 @@ void Evaluator::Reduce(const Step& step, Cells out) {
   const DType dtype = step.expr.dtype();
   const DType wide = dtype == DType::kFloat32 ? DType::kFloat64 : dtype;
   const Cell* const operands[] = {out.data(), step.operands[1]};
-  const int64_t extent = Known(ExtentOf(step.expr.arg(0)));
+  int64_t extent = Known(ExtentOf(step.expr.arg(0)));
+  if (step.args.size() == 3) {
+    Step& count = *step.args[2];
+    Refresh(count);
+    const Cells counts(count.cells.data(), count.varies ? count_ : 1);
+    extent = std::ranges::max(counts, {}, &Cell::integer).integer;
+  }
   std::ranges::fill(out, CellOf(Identity(step.expr->combine, dtype)));
   for (int64_t k = 0; k < extent; ++k) {
     Move(*step.args[0], k);
@@ -267,6 +279,34 @@ void Evaluate(const Expr& value, const Index& index, const std::map<Buffer, Tens
     const int64_t count = std::min(kBatch, batch.extent - batch.position);
     StoreCells(evaluator.Run(count), first, batch.stride, result);
   } while (Advance(loops, evaluator));
+}
+
+void EvaluateInOrder(const std::vector<Write>& writes, const Index& index,
+                     const std::map<Buffer, Tensor>& memory, Tensor& target) {
+  std::list<Evaluator> evaluators;  // Of each offset and value in turn.
+  for (const auto& [offset, value] : writes) {
+    evaluators.emplace_back(offset, index, 0, memory);
+    evaluators.emplace_back(Cast(target.dtype(), value), index, 0, memory);
+  }
+  Dims extents;
+  for (const Expr& variable : index)
+    extents.push_back(variable.size() ? 1 : Known(ExtentOf(variable)));
+  const int64_t count = Product(ToShape(extents)).offset();
+  std::vector<Cell> cells;
+  for (int64_t position = 0; position < count; ++position) {
+    cells.clear();
+    for (Evaluator& evaluator : evaluators) {
+      int64_t rest = position;
+      for (size_t axis = index.size(); axis-- > 0; rest /= extents[axis]) {
+        evaluator.Move(index[axis], rest % extents[axis]);
+      }
+      evaluator.Forget();
+      cells.push_back(evaluator.Run(1).front());
+    }
+    for (size_t i = 0; i < cells.size(); i += 2) {
+      StoreCells({&cells[i + 1], 1}, cells[i].integer, 1, target);
+    }
+  }
 }
 
 }  // namespace ferry::loop

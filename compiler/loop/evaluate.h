@@ -4,6 +4,7 @@
 #pragma once
 
 #include <map>
+#include <vector>
 
 #include "common/tensor.h"
 #include "compiler/loop/index.h"
@@ -15,5 +16,15 @@ namespace ferry::loop {
 // with the message of a CheckedIndex that fails.
 void Evaluate(const Expr& value, const Index& index, const std::map<Buffer, Tensor>& memory,
               Tensor& result);
+
+// Sets the element of a buffer at `offset` to `value`.
+struct Write {
+  Expr offset, value;
+};
+
+// For each value of the variables of `index`, in row-major order, evaluates all of `writes` and
+// then makes them to `target`. They may load it through `memory`.
+void EvaluateInOrder(const std::vector<Write>& writes, const Index& index,
+                     const std::map<Buffer, Tensor>& memory, Tensor& target);
 
 }  // namespace ferry::loop

@@ -9,6 +9,7 @@
 
 #include "common/status.h"
 #include "compiler/loop/index.h"
+#include "compiler/loop/rewrite.h"
 
 namespace ferry::loop {
 namespace {
@@ -243,6 +244,10 @@ Expr CheckedIndex(const Expr& value, const Size& extent, std::string message, co
                    .range = {0, extent - 1}});
 }
 
+Expr BoundedIndex(const Expr& value, const Size& extent) {
+  return CheckedIndex(value, extent, "", Bool(false));
+}
+
 Expr Reduce(Opcode combine, const Size& extent, const std::function<Expr(const Expr&)>& body) {
   if (extent == 1) return body(0);
   const Expr variable = IndexVariable("k", extent);
@@ -253,6 +258,22 @@ Expr Reduce(Opcode combine, const Size& extent, const std::function<Expr(const E
                    .type = term.type(),
                    .args = {variable, term},
                    .combine = combine});
+}
+
+Expr ReduceFirst(Opcode combine, const Expr& count, const std::function<Expr(const Expr&)>& body) {
+  const Expr variable = IndexVariable("k", count->range.high.value());
+  const Expr term = body(variable);
+  return Lanewise(
+      {.opcode = Opcode::kReduce,
+       .type = term.type(),
+       .args = {variable, IfThenElse(variable < count, term, Identity(combine, term.dtype())),
+                count},
+       .combine = combine});
+}
+
+Expr TermCount(const Expr& reduce) {
+  const bool stops_early = reduce->args.size() == 3 && reduce.arg(2).lanes() == 1;
+  return stops_early ? reduce.arg(2) : ExtentOf(reduce.arg(0));
 }
 
 Expr ReduceLanes(Opcode combine, const Expr& vector) {

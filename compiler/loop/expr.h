@@ -93,9 +93,11 @@ enum class Opcode : uint8_t {
   kSelect,  // (condition, if true, if false); both sides are evaluated.
   kLoad,    // (index, mask) in `buffer`. A lane whose mask is false reads nothing and gives 0.
   kCheckedIndex,  // (int64 value, mask); see CheckedIndex(). `sizes[0]` is the extent.
-  kReduce,        // (variable, body), joined by `combine`. Schedules turn these into loops.
-  kReduceLanes,   // The lanes of a vector, joined by `combine`.
-  kLaneOf,        // Lane `integer` of a vector.
+  // (variable, body), joined by `combine`. A third operand is the count of ReduceFirst(). Schedules
+  // turn these into loops.
+  kReduce,
+  kReduceLanes,  // The lanes of a vector, joined by `combine`.
+  kLaneOf,       // Lane `integer` of a vector.
 };
 
 struct ExprNode;
@@ -217,13 +219,20 @@ Expr Bitcast(DType dtype, const Expr& value);
 Expr Select(const Expr& condition, const Expr& if_true, const Expr& if_false);
 Expr Load(const Buffer& buffer, const Expr& index, const Expr& mask = Bool(true));
 
-// An index that came from data. Outside 0 up to `extent` it is clamped, and the run fails with
-// `message`, unless the mask is false. The extent must not be 0.
+// An index that came from data. Outside 0 up to `extent` it is replaced by one inside, and the run
+// fails with `message`, unless the mask is false. The extent must not be 0.
 Expr CheckedIndex(const Expr& value, const Size& extent, std::string message,
                   const Expr& mask = Bool(true));
+// The same with no message, for data that an earlier kernel has checked.
+Expr BoundedIndex(const Expr& value, const Size& extent);
 
 // Joins body(0), body(1)... up to `extent`, in any order.
 Expr Reduce(Opcode combine, const Size& extent, const std::function<Expr(const Expr&)>& body);
+// The same up to `count`, an index that may come from data but has an upper bound. Later terms are
+// the identity and touch no memory, so a schedule may stop at the count or run on to its bound.
+Expr ReduceFirst(Opcode combine, const Expr& count, const std::function<Expr(const Expr&)>& body);
+// Where a loop over the terms of a kReduce can stop.
+Expr TermCount(const Expr& reduce);
 Expr ReduceLanes(Opcode combine, const Expr& vector);
 // One lane of a vector that is not an index, or a scalar itself.
 Expr LaneOf(const Expr& vector, int lane);

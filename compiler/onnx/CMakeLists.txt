@@ -14,6 +14,7 @@ ferry_library(ferry_onnx
     ops/constant.cc
     ops/contraction.cc
     ops/elementwise.cc
+    ops/ferry.cc
     ops/indexing.cc
     ops/normalization.cc
     ops/reduction.cc

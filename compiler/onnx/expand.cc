@@ -2,39 +2,12 @@
 
 #include <algorithm>
 #include <limits>
-#include <utility>
 
 namespace ferry::onnx_import {
-
-Value Apply(std::string_view op, const Values& inputs, Attrs attrs) {
-  return inputs.front().graph().Add(op, inputs, std::move(attrs));
-}
-
-Value Widen(Value x) { return Cast(x, ComputeType(x.dtype())); }
-
-Value SizeValue(Graph& graph, const Size& size) {
-  if (size.constant())
-    return graph.AddConstant(Tensor::FromInts(DType::kInt64, {}, {size.offset()}));
-  return Reshape(graph.Add("sizes", {}, {{"values", Shape{size}}}), {});
-}
-
-Value BroadcastTo(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : Apply("broadcast_to", {x}, {{"shape", shape}});
-}
 
 Value IsInfinite(Value x) {
   return Apply("equal",
                {Apply("abs", {x}), ScalarLike(x, std::numeric_limits<double>::infinity())});
-}
-
-std::vector<int> AxisRange(int first, int last) {
-  std::vector<int> axes;
-  for (int axis = first; axis < last; ++axis) axes.push_back(axis);
-  return axes;
-}
-
-Size ProductOf(const Shape& shape, int first, int last) {
-  return Product({shape.begin() + first, shape.begin() + last});
 }
 
 Value AlongChannels(Value vector, Value x) {

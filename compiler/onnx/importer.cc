@@ -53,8 +53,8 @@ class GraphImporter {
   Value ValueOf(const std::string& name) {
     if (name.empty()) return {};
     if (!values_.contains(name)) {
-      Define(name,
-             context_.graph.AddConstant(model_.initializers.at(name).Load(context_.external)));
+      Define(name, context_.graph.AddConstant(model_.initializers.at(name).Load(context_.external),
+                                              name));
     }
     return values_.at(name);
   }

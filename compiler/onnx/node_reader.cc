@@ -88,10 +88,19 @@ double NodeReader::Float(std::string_view name, std::optional<double> otherwise)
   return tensor->DoubleAt(0);
 }
 
+double NodeReader::Number(std::string_view name) {
+  const auto* integer = std::get_if<int64_t>(Find(name));
+  return integer != nullptr ? static_cast<double>(*integer) : Float(name);
+}
+
+const std::string& NodeReader::String(std::string_view name) {
+  return Get<std::string>(name, "a string");
+}
+
 std::string NodeReader::Choice(std::string_view name,
                                std::initializer_list<std::string_view> choices) {
   if (!Has(name)) return std::string(*choices.begin());
-  const auto& choice = Get<std::string>(name, "a string");
+  const std::string& choice = String(name);
   if (std::ranges::count(choices, choice) == 0) {
     Fail("attribute \"%s\" is \"%s\", but must be one of: %s", name, choice,
          absl::StrJoin(choices, ", ", absl::StreamFormatter()));

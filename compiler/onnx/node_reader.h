@@ -55,6 +55,9 @@ class NodeReader {
   int64_t Int(std::string_view name, std::optional<int64_t> otherwise = std::nullopt);
   bool Flag(std::string_view name, bool otherwise = false) { return Int(name, otherwise) != 0; }
   double Float(std::string_view name, std::optional<double> otherwise = std::nullopt);
+  // An attribute that is a float or an integer.
+  double Number(std::string_view name);
+  const std::string& String(std::string_view name);
   // The first choice is the default.
   std::string Choice(std::string_view name, std::initializer_list<std::string_view> choices);
   DType Type(std::string_view name, std::optional<DType> otherwise = std::nullopt);

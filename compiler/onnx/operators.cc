@@ -8,7 +8,10 @@
 namespace ferry::onnx_import {
 namespace {
 
-using Table = std::map<std::string_view, std::vector<Operator>>;
+constexpr std::string_view kFerryDomain = "ferry";
+
+// By domain and name.
+using Table = std::map<std::pair<std::string_view, std::string_view>, std::vector<Operator>>;
 
 std::vector<Parameter> ParseParameters(std::string_view names) {
   const std::vector<std::string> words = absl::StrSplit(std::string(names), ' ', absl::SkipEmpty());
@@ -31,9 +34,11 @@ Table MakeTable() {
        {ConstantOperators, ContractionOperators, ElementwiseOperators, IndexingOperators,
         NormalizationOperators, ReductionOperators, ShapeOperators, WindowOperators}) {
     for (const OperatorRow& row : family()) {
-      table[row.op].push_back({row, ParseParameters(row.inputs), ParseParameters(row.attributes)});
+      table[{"", row.op}].push_back(
+          {row, ParseParameters(row.inputs), ParseParameters(row.attributes)});
     }
   }
+  for (const Operator& form : FerryOperators()) table[{kFerryDomain, form.row.op}] = {form};
   return table;
 }
 
@@ -44,15 +49,21 @@ const Parameter* Operator::InputAt(size_t position) const {
   return !inputs.empty() && inputs.back().variadic ? &inputs.back() : nullptr;
 }
 
-const std::vector<Operator>& FormsOf(std::string_view op) {
+std::optional<OpsetRange> OpsetsOf(std::string_view domain) {
+  if (domain.empty()) return OpsetRange{7, 27};
+  if (domain == kFerryDomain) return OpsetRange{1, 1};
+  return std::nullopt;
+}
+
+const std::vector<Operator>& FormsOf(std::string_view domain, std::string_view op) {
   static const Table kTable = MakeTable();
   static const std::vector<Operator> kNone;
-  const auto found = kTable.find(op);
+  const auto found = kTable.find({domain, op});
   return found == kTable.end() ? kNone : found->second;
 }
 
-const Operator* FindOperator(std::string_view op, int64_t opset) {
-  for (const Operator& form : std::views::reverse(FormsOf(op))) {
+const Operator* FindOperator(std::string_view domain, std::string_view op, int64_t opset) {
+  for (const Operator& form : std::views::reverse(FormsOf(domain, op))) {
     if (form.row.since <= opset) return &form;
   }
   return nullptr;

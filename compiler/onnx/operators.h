@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,9 +16,6 @@
 namespace ferry::onnx_import {
 
 class NodeReader;
-
-inline constexpr int kOldestOpset = 7;
-inline constexpr int kNewestOpset = 27;
 
 // What a node's outputs become. Those that the model does not ask for may be left out.
 struct Results : Values {
@@ -70,10 +68,18 @@ struct Operator {
   const Parameter* InputAt(size_t position) const;
 };
 
-// The forms of one of ONNX's own operators, oldest first. Empty if it is not supported.
-const std::vector<Operator>& FormsOf(std::string_view op);
+std::vector<Operator> FerryOperators();
+
+// The opsets of a domain that are supported. ONNX's own domain is "".
+struct OpsetRange {
+  int oldest, newest;
+};
+std::optional<OpsetRange> OpsetsOf(std::string_view domain);
+
+// The forms of an operator, oldest first. Empty if it is not supported.
+const std::vector<Operator>& FormsOf(std::string_view domain, std::string_view op);
 
 // The form that holds at this opset, or null.
-const Operator* FindOperator(std::string_view op, int64_t opset);
+const Operator* FindOperator(std::string_view domain, std::string_view op, int64_t opset);
 
 }  // namespace ferry::onnx_import

@@ -57,16 +57,24 @@ void CheckInputsAndOutputs(const Model& model, const ModelNode& node, const Oper
 }
 
 Reasons ReasonsAgainst(const Model& model, const ModelNode& node) {
-  if (!node.domain.empty()) return {"operators of this domain are not supported"};
-  if (!model.opsets.contains("")) return {"the model imports no opset of ONNX's own operators"};
-  if (FormsOf(node.op).empty()) return {"the operator is not supported"};
-  const int64_t opset = model.opsets.at("");
-  const Operator* op = FindOperator(node.op, opset);
-  if (op == nullptr || opset > kNewestOpset) {
-    return {
-        absl::StrFormat("the operator is supported at opsets %d to %d; convert the model with "
-                        "onnx.version_converter",
-                        std::max(FormsOf(node.op).front().row.since, kOldestOpset), kNewestOpset)};
+  const std::optional<OpsetRange> supported = OpsetsOf(node.domain);
+  if (!supported) return {"operators of this domain are not supported"};
+  const std::vector<Operator>& forms = FormsOf(node.domain, node.op);
+  const bool standard = node.domain.empty();
+  if (!model.opsets.contains(node.domain)) {
+    return {standard ? "the model imports no opset of ONNX's own operators"
+                     : "the model imports no opset of this domain; add one to its opset_import"};
+  }
+  if (forms.empty())
+    return {standard ? "the operator is not supported"
+                     : "there is no such operator; see `ferry ops`"};
+  const int64_t opset = model.opsets.at(node.domain);
+  const Operator* op = FindOperator(node.domain, node.op, opset);
+  if (op == nullptr || opset > supported->newest) {
+    return {absl::StrFormat(
+        "the operator is supported at opsets %d to %d; %s",
+        std::max(forms.front().row.since, supported->oldest), supported->newest,
+        standard ? "convert the model with onnx.version_converter" : "upgrade TensorFerry")};
   }
   Reasons reasons;
   CheckAttributes(node, *op, reasons);
@@ -88,7 +96,7 @@ void RequireSupported(const Model& model) {
 }
 
 const Operator& OperatorOf(const Model& model, const ModelNode& node) {
-  return *FindOperator(node.op, model.opsets.at(node.domain));
+  return *FindOperator(node.domain, node.op, model.opsets.at(node.domain));
 }
 
 std::string Refusal(const Model& model, const ModelNode& node, const std::string& reason) {

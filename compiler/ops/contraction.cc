@@ -3,8 +3,7 @@
 
 #include "compiler/ops/contraction.h"
 
-#include <numeric>
-
+#include "compiler/graph/builder.h"
 #include "compiler/loop/rewrite.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/relations.h"
@@ -13,27 +12,6 @@ namespace ferry {
 namespace {
 
 using loop::Opcode;
-
-template <typename List>
-List DropLast(const List& items, int count) {
-  return {items.begin(), items.end() - count};
-}
-
-template <typename List>
-List Join(List items, const List& more) {
-  items.insert(items.end(), more.begin(), more.end());
-  return items;
-}
-
-std::vector<int> AxesFrom(int first, int count) {
-  std::vector<int> axes(count);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
-void RequireRank(const Call& c, int input, int least) {
-  if (c.In(input).rank() < least) Fail("%s needs at least %d axes", c.Describe(input), least);
-}
 
 // The product of "a" [..., M, K] by "b", whose last `inner` axes are its matrix.
 TensorType ProductType(const Call& c, int inner, const Size& columns) {
@@ -45,14 +23,24 @@ TensorType ProductType(const Call& c, int inner, const Size& columns) {
   return {CommonType(c, Takes::kNumbers), Join(batch, {a.end()[-2], columns})};
 }
 
+Values MatmulGradient(const Call& c, Value dy) {
+  const auto product = [](Value a, Value b) { return Apply("matmul", {a, b}); };
+  const auto flipped = [](Value v) { return SwapAxes(v, v.rank() - 2, v.rank() - 1); };
+  // With one matrix for the whole batch, the product also sums over the batch.
+  const auto rows = [&](Value v) {
+    return c.In(1).rank() > 2 ? v : Reshape(v, {Product(DropLast(v.shape(), 1)), v.shape().back()});
+  };
+  return {product(dy, flipped(c.Arg(1))), product(flipped(rows(c.Arg(0))), rows(dy))};
+}
+
 OpDef Matmul() {
   return Op("matmul", "The product of [..., M, K] by [..., K, N]; the batch axes broadcast.")
       .Input("a")
       .Input("b")
       .Pattern(Fusion::kReduction)
       .Type([](const Call& c) {
-        RequireRank(c, 0, 2);
-        RequireRank(c, 1, 2);
+        c.RequireLeastRank(0, 2);
+        c.RequireLeastRank(1, 2);
         return ProductType(c, 2, c.In(1).shape.back());
       })
       .Compute([](const Call& c, const Index& i) {
@@ -60,16 +48,18 @@ OpDef Matmul() {
           const Expr a = c.In(0).Broadcast(Join(DropLast(i, 1), {k}));
           return a * c.In(1).Broadcast(Join(DropLast(i, 2), {k, i.back()}));
         });
-      });
+      })
+      .Gradient(MatmulGradient);
 }
 
 OpDef PackPanels() {
   return Op("pack_panels", "[..., K, N] as [..., N/width, K, width], filled out with zeros.")
       .Input("x")
       .RequiredAttr("width", AttrKind::kSize)
+      .Internal()
       .Pattern(Fusion::kInjective)
       .Type([](const Call& c) {
-        RequireRank(c, 0, 2);
+        c.RequireLeastRank(0, 2);
         const Shape& x = c.In(0).shape;
         const int64_t width = c.Int("width");
         if (width < 1) Fail("\"width\" must be above 0");
@@ -84,7 +74,7 @@ OpDef PackPanels() {
 }
 
 void RequirePanels(const Call& c, const Size& columns) {
-  RequireRank(c, 1, 3);
+  c.RequireLeastRank(1, 3);
   const Shape& panels = c.In(1).shape;
   if (panels.back().constant() < 1 || columns.constant().value_or(0) < 0) {
     Fail("%s does not hold panels", c.Describe(1));
@@ -104,9 +94,10 @@ OpDef PackedMatmul() {
       .Input("a")
       .Input("b")
       .RequiredAttr("columns", AttrKind::kSize)
+      .Internal()
       .Pattern(Fusion::kFusableOutput)
       .Type([](const Call& c) {
-        RequireRank(c, 0, 2);
+        c.RequireLeastRank(0, 2);
         RequirePanels(c, c.SizeOf("columns"));
         return ProductType(c, 3, c.SizeOf("columns"));
       })
@@ -119,20 +110,28 @@ OpDef PackedMatmul() {
 }
 
 TensorType ConvType(const Call& c) {
-  RequireRank(c, 0, 3);
+  c.RequireLeastRank(0, 3);
   const Shape& x = c.In(0).shape;
   const Shape& w = c.In(1).shape;
-  const int64_t groups = c.Int("groups");
   if (x.size() != w.size()) Fail("%s and %s differ in rank", c.Describe(0), c.Describe(1));
-  if (groups < 1) Fail("\"groups\" is %d, but must be above 0", groups);
-  c.RequireEqual(w[1] * groups, x[1],
-                 "the weight has %s input channels, but %s has %s and groups is %d", ToString(w[1]),
-                 c.Describe(0), ToString(x[1]), groups);
-  c.RequireEqual(w[0] % groups, 0, "the weight's %s output channels do not divide into %d groups",
-                 ToString(w[0]), groups);
+  RequireChannels(c, x[1], /*weight=*/1, w, c.IntFrom("groups", 1));
   Shape shape = ShapeAfter(c, ConvWindow(c));
   shape[1] = w[0];
   return {CommonType(c, Takes::kNumbers), shape};
+}
+
+// A convolution of x by dy, in which the batch and the channels of a group have changed places, and
+// so have the strides and the dilation.
+Value WeightGradient(const Call& c, Value dy) {
+  const Shape& w = c.In(1).shape;
+  const Shape& x = c.In(0).shape;
+  const Size& groups = c.SizeOf("groups");
+  const Value grouped = SwapAxes(Reshape(c.Arg(0), Replace(x, 1, {groups, w[1]})), 0, 2);
+  const Value images = Reshape(grouped, Join({w[1], groups * x[0]}, DropFirst(x, 2)));
+  Attrs attrs = c.node().attrs;
+  std::swap(attrs["strides"], attrs["dilation"]);
+  return Apply("slice", {SwapAxes(Apply("conv", {images, SwapAxes(dy, 0, 1)}, attrs), 0, 1)},
+               {{"shape", w}});
 }
 
 OpDef Conv() {
@@ -152,11 +151,15 @@ OpDef Conv() {
             return x * w(Join({i[1], channel}, taps));
           });
         });
+      })
+      .Gradient([](const Call& c, Value dy) {
+        return Values{TransposedConv(dy, c.Arg(1), ConvWindow(c), c.Int("groups")),
+                      WeightGradient(c, dy)};
       });
 }
 
 TensorType PackedConvType(const Call& c) {
-  RequireRank(c, 0, 3);
+  c.RequireLeastRank(0, 3);
   RequirePanels(c, c.SizeOf("columns"));
   const Shape& w = c.In(1).shape;
   const Size taps = Product(c.Sizes("taps", c.In(0).rank() - 2, 1));
@@ -177,6 +180,7 @@ OpDef PackedConv() {
       .Input("w")
       .RequiredAttr("taps", AttrKind::kSizes)
       .RequiredAttr("columns", AttrKind::kSize)
+      .Internal()
       .Pattern(Fusion::kFusableOutput)
       .Type(PackedConvType)
       .Compute([](const Call& c, const Index& i) {
@@ -199,9 +203,10 @@ OpDef DepthwiseConv() {
   return WindowOp("depthwise_conv", "Convolves each channel of [N, spatial..., C] by [taps..., C].")
       .Input("x")
       .Input("w")
+      .Internal()
       .Pattern(Fusion::kFusableOutput)
       .Type([](const Call& c) {
-        RequireRank(c, 0, 3);
+        c.RequireLeastRank(0, 3);
         const std::string problem = c.Describe(1) + " does not suit " + c.Describe(0);
         if (c.In(1).rank() != c.In(0).rank() - 1) Fail("%s", problem);
         c.RequireEqual(c.In(0).shape.back(), c.In(1).shape.back(), "%s", problem);
@@ -218,18 +223,55 @@ OpDef DepthwiseConv() {
 
 }  // namespace
 
+void RequireChannels(const Call& c, const Size& channels, int weight, const Shape& w,
+                     int64_t groups) {
+  c.RequireEqual(
+      w[1] * groups, channels,
+      "the weight has %s input channels, but %s has %s and groups is %d; the weight is %s",
+      ToString(w[1]), c.Describe(0), ToString(channels), groups, c.Describe(weight));
+  c.RequireEqual(w[0] % groups, 0,
+                 "the weight's %s output channels do not divide into %d groups; it is %s",
+                 ToString(w[0]), groups, c.Describe(weight));
+}
+
+Value TransposedConv(Value y, Value w, const Window& window, int64_t groups) {
+  // Each element of y goes where its window ends, and the window, reversed, then finds it.
+  Shape begin = {0, 0};
+  Shape shape = {y.shape()[0], y.shape()[1]};
+  Shape step = {1, 1};
+  Shape dilation;
+  Shape last_tap = {0, 0};
+  for (const WindowAxis& axis : window) {
+    const Size reach = (axis.taps - 1) * axis.dilation;
+    begin.push_back(reach - axis.pad_before);
+    shape.push_back(axis.input + reach);
+    step.push_back(axis.stride);
+    dilation.push_back(axis.dilation);
+    last_tap.push_back(axis.taps - 1);
+  }
+  const Value spread = Apply("spread", {y}, {{"begin", begin}, {"shape", shape}, {"step", step}});
+  const Shape taps = DropFirst(w.shape(), 2);
+  const Value reversed = Apply(
+      "slice", {w},
+      {{"begin", last_tap}, {"shape", w.shape()}, {"step", Join({1, 1}, Shape(taps.size(), -1))}});
+  const Size inputs = w.shape()[0] / groups;
+  const Value swapped = SwapAxes(Reshape(reversed, Replace(w.shape(), 0, {groups, inputs})), 1, 2);
+  return Apply("conv", {spread, Reshape(swapped, Join({groups * w.shape()[1], inputs}, taps))},
+               {{"dilation", dilation}, {"groups", groups}});
+}
+
 Window ConvWindow(const Call& c) {
   const Shape& w = c.In(1).shape;
-  return WindowOf(c, AxesFrom(2, c.In(0).rank() - 2), {w.begin() + 2, w.end()});
+  return WindowOf(c, AxisRange(2, c.In(0).rank()), {w.begin() + 2, w.end()});
 }
 
 Window PackedConvWindow(const Call& c) {
   const int count = c.In(0).rank() - 2;
-  return WindowOf(c, AxesFrom(1, count), c.Sizes("taps", count, 1));
+  return WindowOf(c, AxisRange(1, 1 + count), c.Sizes("taps", count, 1));
 }
 
 Window DepthwiseWindow(const Call& c) {
-  return WindowOf(c, AxesFrom(1, c.In(0).rank() - 2), DropLast(c.In(1).shape, 1));
+  return WindowOf(c, AxisRange(1, c.In(0).rank() - 1), DropLast(c.In(1).shape, 1));
 }
 
 std::vector<OpDef> ContractionOps() {

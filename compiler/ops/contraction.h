@@ -1,4 +1,4 @@
-// What the generators of fast kernels need to know of the contractions in contraction.cc.
+// What other operators, and the generators of fast kernels, need of the contractions.
 
 #pragma once
 
@@ -10,5 +10,13 @@ namespace ferry {
 Window ConvWindow(const Call& c);
 Window PackedConvWindow(const Call& c);
 Window DepthwiseWindow(const Call& c);
+
+// Requires that the input `weight`, whose shape is `w` as [O, I, taps...], suits the first input's
+// channels.
+void RequireChannels(const Call& c, const Size& channels, int weight, const Shape& w,
+                     int64_t groups);
+
+// Takes the result of a conv by `w` over `window` back to the shape of its input.
+Value TransposedConv(Value y, Value w, const Window& window, int64_t groups);
 
 }  // namespace ferry

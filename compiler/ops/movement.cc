@@ -11,20 +11,26 @@ namespace ferry {
 namespace {
 
 OpDef ReshapeOp() {
-  return Op("reshape", "The same elements in the same order, in another shape.")
+  return Op("reshape",
+            "The same elements in the same order, in another shape. One size may be -1, for the "
+            "rest.")
       .Input("x")
       .RequiredAttr("shape", AttrKind::kSizes)
       .Pattern(Fusion::kInjective)
       .Type([](const Call& c) {
-        const Shape& shape = c.Sizes("shape");
+        Shape shape = c.Sizes("shape");
         const std::string problem = c.Describe(0) + " cannot take the shape " + ToString(shape);
+        if (const auto rest = std::ranges::find(shape, -1); rest != shape.end()) {
+          *rest = Product(c.In(0).shape) / -Product(shape);
+        }
         for (const Size& size : shape) c.RequireAtMost(0, size, "%s", problem);
         c.RequireEqual(Product(c.In(0).shape), Product(shape), "%s", problem);
         return TensorType{c.In(0).dtype, shape};
       })
       .Compute([](const Call& c, const Index& i) {
         return c.In(0)(Unflatten(Flatten(i, c.Out().shape), c.In(0).shape));
-      });
+      })
+      .Gradient([](const Call& c, Value dy) { return Values{Reshape(dy, c.In(0).shape)}; });
 }
 
 OpDef TransposeOp() {
@@ -42,6 +48,9 @@ OpDef TransposeOp() {
       })
       .Compute([](const Call& c, const Index& i) {
         return c.In(0)(Permute(i, Inverse(OrderOf(c.node()))));
+      })
+      .Gradient([](const Call& c, Value dy) {
+        return Values{Transpose(dy, Inverse(OrderOf(c.node())))};
       });
 }
 
@@ -67,6 +76,13 @@ TensorType SliceType(const Call& c) {
   return {x.dtype, shape};
 }
 
+// The layout rule of slice and spread.
+Attrs FollowRuns(const Call& c, const Permutation& order) {
+  return {{"begin", Permute(c.Sizes("begin", c.In(0).rank(), 0), order)},
+          {"shape", Permute(c.Out().shape, order)},
+          {"step", Permute(c.Sizes("step", c.In(0).rank(), 1), order)}};
+}
+
 OpDef Slice() {
   return Op("slice", "Along each axis, `shape` elements from `begin`, `step` apart.")
       .Input("x")
@@ -81,10 +97,87 @@ OpDef Slice() {
         for (size_t axis = 0; axis < i.size(); ++axis) i[axis] = i[axis] * step[axis] + begin[axis];
         return c.In(0)(i);
       })
-      .Layout([](const Call& c, const Permutation& order) {
-        return Attrs{{"begin", Permute(c.Sizes("begin", c.In(0).rank(), 0), order)},
-                     {"shape", Permute(c.Out().shape, order)},
-                     {"step", Permute(c.Sizes("step", c.In(0).rank(), 1), order)}};
+      .Layout(FollowRuns)
+      .Gradient([](const Call& c, Value dy) {
+        return Values{Apply(
+            "spread", {dy},
+            {{"begin", c.Sizes("begin")}, {"shape", c.In(0).shape}, {"step", c.Sizes("step")}})};
+      });
+}
+
+Expr SpreadElement(const Call& c, Index i) {
+  const Operand x = c.In(0);
+  const Shape begin = c.Sizes("begin", x.rank(), 0);
+  const Shape step = c.Sizes("step", x.rank(), 1);
+  Expr placed = loop::Bool(true);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t apart = step[axis].offset();
+    const Expr distance = (i[axis] - begin[axis]) * (apart < 0 ? -1 : 1);
+    i[axis] = distance / std::abs(apart);
+    placed =
+        placed & Equal(distance % std::abs(apart), 0) & (i[axis] >= 0) & (i[axis] < x.shape[axis]);
+  }
+  const Expr element = x(i);
+  return Select(placed, Guard(placed, element), c.Has(1) ? c.In(1)({}) : 0);
+}
+
+// Pads dy until it covers every element of x, and slices those out.
+Values SpreadGradient(const Call& c, Value dy) {
+  const Operand x = c.In(0);
+  Shape begin = c.Sizes("begin", x.rank(), 0);
+  const Shape step = c.Sizes("step", x.rank(), 1);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Size last = begin[axis] + (x.shape[axis] - 1) * step[axis];
+    const bool rising = step[axis].offset() > 0;
+    const Size before = Max(-(rising ? begin[axis] : last), 0);
+    dy = PadAxis(dy, axis, before, Max((rising ? last : begin[axis]) + 1 - dy.shape()[axis], 0));
+    begin[axis] = begin[axis] + before;
+  }
+  return {Apply("slice", {dy}, {{"begin", begin}, {"shape", x.shape}, {"step", step}})};
+}
+
+OpDef Spread() {
+  return Op("spread",
+            "Undoes a slice: puts x, from `begin` and `step` apart, among a scalar value or zeros. "
+            "What falls outside `shape` is dropped.")
+      .Input("x")
+      .OptionalInput("value")
+      .Attr("begin", Shape())
+      .RequiredAttr("shape", AttrKind::kSizes)
+      .Attr("step", Shape())
+      .Internal()
+      .Pattern(Fusion::kInjective)
+      .Type([](const Call& c) {
+        const int rank = c.In(0).rank();
+        if (c.Has(1)) c.RequireRank(1, 0);
+        c.Sizes("begin", rank, 0);
+        for (const int64_t step : c.Ints("step")) {
+          if (step == 0)
+            Fail("\"step\" is %s, but must have no 0", ToString(c.Sizes("step", rank, 1)));
+        }
+        RequireNoNegativeSize(c, "shape");
+        return TensorType{CommonType(c, Takes::kAny), c.Sizes("shape", rank, 1)};
+      })
+      .Compute(SpreadElement)
+      .Layout(FollowRuns)
+      .Gradient(SpreadGradient);
+}
+
+OpDef Dilate() {
+  return Op("dilate",
+            "Sets elements `strides` apart, one stride for each axis, with `value` between.")
+      .Input("x")
+      .RequiredAttr("strides", AttrKind::kSizes)
+      .Attr("value", 0.0)
+      .Pattern(Fusion::kInjective)
+      .Expand([](const Call& c) {
+        const Value x = c.Arg(0);
+        const Shape strides = PositiveNumbers(c, "strides", x.rank());
+        Shape shape = x.shape();
+        for (int axis = 0; axis < x.rank(); ++axis)
+          shape[axis] = Max((shape[axis] - 1) * strides[axis] + 1, 0);
+        return Apply("spread", {x, ScalarLike(x, c.Float("value"))},
+                     {{"shape", shape}, {"step", strides}});
       });
 }
 
@@ -93,8 +186,8 @@ TensorType ConcatType(const Call& c) {
   Shape shape = c.In(0).shape;
   for (int k = 1; k < c.input_count(); ++k) {
     const Shape& other = c.In(k).shape;
-    const std::string problem = absl::StrFormat("%s and %s differ outside axis %d",
-                                                ToString(c.In(0).shape), ToString(other), axis);
+    const std::string problem =
+        absl::StrFormat("%s and %s differ outside axis %d", c.Describe(0), c.Describe(k), axis);
     if (other.size() != shape.size()) Fail("%s", problem);
     for (int a = 0; a < std::ssize(shape); ++a) {
       if (a != axis) c.RequireEqual(shape[a], other[a], "%s", problem);
@@ -124,150 +217,44 @@ OpDef Concat() {
       .Compute([](const Call& c, const Index& i) {
         return ConcatElement(c, i, c.Axis("axis"), 0, c.input_count());
       })
-      .Layout(FollowAxis);
-}
-
-// One axis of a pad: what is left after cropping, and where that lies in x and in the result.
-struct PadAxis {
-  Size kept, source_begin, result_begin, result_size;
-};
-
-PadAxis PadAxisOf(const Call& c, int axis) {
-  const Operand x = c.In(0);
-  const Shape pads = c.Sizes("pads", 2 * x.rank(), 0);
-  const Size& before = pads[axis];
-  const Size& after = pads[x.rank() + axis];
-  return {x.shape[axis] + Min(before, 0) + Min(after, 0), -Min(before, 0), Max(before, 0),
-          x.shape[axis] + before + after};
-}
-
-TensorType PadType(const Call& c) {
-  const std::string& mode = c.String("mode");
-  if (mode != "constant" && mode != "edge" && mode != "reflect" && mode != "wrap") {
-    Fail("\"mode\" is \"%s\", but must be constant, edge, reflect or wrap", mode);
-  }
-  if (c.Has(1) && Product(c.In(1).shape) != 1) Fail("%s must be one element", c.Describe(1));
-  Shape shape;
-  for (int axis = 0; axis < c.In(0).rank(); ++axis) {
-    const PadAxis pad = PadAxisOf(c, axis);
-    if (pad.kept != c.In(0).shape[axis]) {
-      c.RequireAtMost(0, pad.kept, "the pads %s crop more than %s has", ToString(c.Sizes("pads")),
-                      c.Describe(0));
-    }
-    if (mode != "constant" && pad.kept != pad.result_size) {
-      c.RequireAtMost(Min(pad.result_size, 1), pad.kept, "%s has no elements to repeat on axis %d",
-                      c.Describe(0), axis);
-    }
-    shape.push_back(pad.result_size);
-  }
-  return {c.In(0).dtype, shape};
-}
-
-Expr PadElement(const Call& c, Index i) {
-  const std::string& mode = c.String("mode");
-  Expr inside = loop::Bool(true);
-  for (int axis = 0; axis < std::ssize(i); ++axis) {
-    const PadAxis pad = PadAxisOf(c, axis);
-    Expr at = i[axis] - pad.result_begin;
-    if (pad.kept == pad.result_size) {
-      // Nothing is added on this axis.
-    } else if (mode == "constant") {
-      inside = inside & (at >= 0) & (at < pad.kept);
-    } else if (mode == "edge" || pad.kept == 1) {
-      at = Clamp(at, 0, pad.kept - 1);
-    } else if (mode == "wrap") {
-      at = at % pad.kept;
-    } else {
-      const Size period = Max(2 * pad.kept - 2, 1);
-      at = Min(at % period, period - at % period);
-    }
-    i[axis] = at + pad.source_begin;
-  }
-  const Expr element = c.In(0)(i);
-  const Expr fill = c.Has(1) ? loop::Cast(c.Out().dtype, c.In(1)(Index(c.In(1).rank(), 0))) : 0;
-  return Select(inside, Guard(inside, element), loop::Cast(element.dtype(), fill));
-}
-
-OpDef Pad() {
-  return Op("pad", "Adds elements around x. A negative width crops, before any padding.")
-      .Input("x")
-      .OptionalInput("value")
-      .RequiredAttr("pads", AttrKind::kSizes)
-      .Attr("mode", "constant")
-      .Pattern(Fusion::kInjective)
-      .Type(PadType)
-      .Compute(PadElement)
-      .Layout([](const Call& c, const Permutation& order) {
-        const Shape pads = c.Sizes("pads", 2 * c.In(0).rank(), 0);
-        Shape reordered = Permute(pads, order);
-        for (const int axis : order) reordered.push_back(pads[order.size() + axis]);
-        return Attrs{{"pads", reordered}};
-      });
-}
-
-TensorType GatheredType(const Call& c, const Shape& shape) {
-  CommonType(c, Takes::kIntegers, /*first=*/1);
-  c.RequireAtMost(Min(Product(shape), 1), c.In(0).shape[c.Axis("axis")],
-                  "%s has nothing to gather on axis %d", c.Describe(0), c.Axis("axis"));
-  return {c.In(0).dtype, shape};
-}
-
-// A position on the gathered axis from a value of the indices, which may count from the end.
-Expr GatheredPosition(const Call& c, const Expr& value) {
-  const Size& extent = c.In(0).shape[c.Axis("axis")];
-  const Expr wide = loop::Cast(DType::kInt64, value);
-  return CheckedIndex(IsSigned(value.dtype()) ? Select(wide < 0, wide + extent, wide) : wide,
-                      extent,
-                      absl::StrFormat("an index is out of range for axis %d of %s", c.Axis("axis"),
-                                      ToString(c.node().inputs[0].type())));
-}
-
-OpDef Gather() {
-  return Op("gather", "Takes slices along one axis, which the axes of the indices replace.")
-      .Input("x")
-      .Input("indices")
-      .Attr("axis", 0)
-      .Pattern(Fusion::kInjective)
-      .Type([](const Call& c) {
-        Shape shape = c.In(0).shape;
-        const auto place = shape.erase(shape.begin() + c.Axis("axis"));
-        shape.insert(place, c.In(1).shape.begin(), c.In(1).shape.end());
-        return GatheredType(c, shape);
-      })
-      .Compute([](const Call& c, Index i) {
-        const auto first = i.begin() + c.Axis("axis");
-        const auto last = first + c.In(1).rank();
-        const Expr position = GatheredPosition(c, c.In(1)({first, last}));
-        i.insert(i.erase(first, last), position);
-        return c.In(0)(i);
-      });
-}
-
-OpDef GatherElements() {
-  return Op("gather_elements", "Takes, for each index, the element at that place on one axis.")
-      .Input("x")
-      .Input("indices")
-      .Attr("axis", 0)
-      .Pattern(Fusion::kInjective)
-      .Type([](const Call& c) {
-        const std::string problem = c.Describe(1) + " does not fit within " + c.Describe(0);
-        if (c.In(0).rank() != c.In(1).rank()) Fail("%s", problem);
-        for (int axis = 0; axis < c.In(0).rank(); ++axis) {
-          if (axis == c.Axis("axis")) continue;
-          c.RequireAtMost(c.In(1).shape[axis], c.In(0).shape[axis], "%s", problem);
+      .Layout(FollowAxis)
+      .Gradient([](const Call& c, Value dy) {
+        const int axis = c.Axis("axis");
+        Values parts;
+        Size begin = 0;
+        for (const Value& x : c.node().inputs) {
+          parts.push_back(SliceAxis(dy, axis, begin, x.shape()[axis]));
+          begin = begin + x.shape()[axis];
         }
-        return GatheredType(c, c.In(1).shape);
-      })
-      .Compute([](const Call& c, Index i) {
-        i[c.Axis("axis")] = GatheredPosition(c, c.In(1)(i));
-        return c.In(0)(i);
+        return parts;
+      });
+}
+
+OpDef FifoBuffer() {
+  return Op("fifo_buffer",
+            "The last entries of concat(buffer, x) along an axis, as many as the buffer has: a "
+            "sliding window for streaming.")
+      .Input("x")
+      .Input("buffer")
+      .RequiredAttr("axis", AttrKind::kSize)
+      .Pattern(Fusion::kInjective)
+      .Expand([](const Call& c) {
+        const int axis = c.Axis("axis");
+        ConcatType(c);
+        const Size& arriving = c.In(0).shape[axis];
+        const Size& length = c.In(1).shape[axis];
+        const Size taken = Min(arriving, length);
+        return Apply("concat",
+                     {SliceAxis(c.Arg(1), axis, taken, length - taken),
+                      SliceAxis(c.Arg(0), axis, arriving - taken, taken)},
+                     {{"axis", axis}});
       });
 }
 
 }  // namespace
 
 std::vector<OpDef> MovementOps() {
-  return {ReshapeOp(), TransposeOp(), Slice(), Concat(), Pad(), Gather(), GatherElements()};
+  return {ReshapeOp(), TransposeOp(), Slice(), Spread(), Dilate(), Concat(), FifoBuffer()};
 }
 
 }  // namespace ferry

@@ -9,13 +9,23 @@ const std::vector<OpDef>& AllOps() {
   static const std::vector<OpDef> kOps = [] {
     std::vector<OpDef> ops;
     for (const auto family :
-         {StructuralOps, ElementwiseOps, MovementOps, ReductionOps, PoolOps, ContractionOps}) {
+         {StructuralOps, ElementwiseOps, FillOps, MovementOps, BlockOps, PadOps, IndexingOps,
+          ReductionOps, NormOps, LossOps, PoolOps, ResizeOps, ContractionOps, LayerOps, WinogradOps,
+          DeformableOps, SparseOps, BitOps}) {
       std::ranges::move(family(), std::back_inserter(ops));
     }
     std::ranges::sort(ops, {}, &OpDef::name);
     return ops;
   }();
   return kOps;
+}
+
+std::vector<const OpDef*> PublicOps() {
+  std::vector<const OpDef*> ops;
+  for (const OpDef& op : AllOps()) {
+    if (!op.internal) ops.push_back(&op);
+  }
+  return ops;
 }
 
 const OpDef& GetOp(std::string_view name) {

@@ -6,7 +6,7 @@ namespace ferry {
 namespace {
 
 OpDef GraphInput() {
-  return Op("input", "An input of the graph.").Type([](const Call&) -> TensorType {
+  return Op("input", "An input of the graph.").Internal().Type([](const Call&) -> TensorType {
     Fail("an input is declared in the graph's header, not as a node");
   });
 }
@@ -14,6 +14,8 @@ OpDef GraphInput() {
 OpDef Constant() {
   return Op("constant", "A tensor that is known when compiling.")
       .RequiredAttr("value", AttrKind::kTensor)
+      .Attr("name", "")
+      .Internal()
       .Type([](const Call& c) { return TypeOf(std::get<Tensor>(c.node().attrs.at("value"))); });
 }
 
@@ -35,6 +37,7 @@ OpDef Fused() {
   return Op("fused", "Runs its region as one kernel.")
       .VariadicInput("x", OpDef::Arity::kZeroOrMore)
       .Regions(1)
+      .Internal()
       .Types(FusedTypes);
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/loop/rewrite.h"
+#include "compiler/ops/relations.h"
 
 namespace ferry {
 
@@ -13,18 +14,15 @@ Op WindowOp(std::string name, std::string description) {
       .Attr("dilation", Shape());
 }
 
-Window WindowOf(const Call& c, const std::vector<int>& axes, const Shape& taps, bool ceil_mode) {
+Window WindowOf(const Call& c, const std::vector<int>& axes, const Shape& taps, bool ceil_mode,
+                int input) {
   const int count = static_cast<int>(axes.size());
-  const Shape strides = c.Sizes("strides", count, 1);
-  const Shape dilation = c.Sizes("dilation", count, 1);
+  const Shape strides = PositiveNumbers(c, "strides", count);
+  const Shape dilation = PositiveNumbers(c, "dilation", count);
   const Shape padding = c.Sizes("padding", 2 * count, 0);
   Window window;
   for (int k = 0; k < count; ++k) {
-    if (strides[k].constant() < 1 || dilation[k].constant() < 1) {
-      Fail("the strides %s and the dilation %s must be numbers above 0", ToString(strides),
-           ToString(dilation));
-    }
-    WindowAxis w{axes[k],    c.In(0).shape[axes[k]], taps[k], strides[k], dilation[k],
+    WindowAxis w{axes[k],    c.In(input).shape[axes[k]], taps[k], strides[k], dilation[k],
                  padding[k], padding[count + k]};
     const Size slack = w.input + w.pad_before + w.pad_after - ((w.taps - 1) * w.dilation + 1);
     w.output = ceil_mode
@@ -35,14 +33,14 @@ Window WindowOf(const Call& c, const std::vector<int>& axes, const Shape& taps, 
   return window;
 }
 
-Shape ShapeAfter(const Call& c, const Window& window) {
-  Shape shape = c.In(0).shape;
+Shape ShapeAfter(const Call& c, const Window& window, int input) {
+  Shape shape = c.In(input).shape;
   for (const WindowAxis& w : window) {
     c.RequireAtMost(0, Min(w.pad_before, w.pad_after), "the padding %s is negative",
                     ToString(c.Sizes("padding")));
     c.RequireAtMost(1, w.taps, "the window is empty on axis %d", w.axis);
     c.RequireAtMost(1, w.output, "a window of %s does not fit axis %d of %s with its padding",
-                    ToString(w.taps), w.axis, c.Describe(0));
+                    ToString(w.taps), w.axis, c.Describe(input));
     shape[w.axis] = w.output;
   }
   return shape;

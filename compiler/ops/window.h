@@ -29,13 +29,13 @@ using Window = std::vector<WindowAxis>;
 // Declares the attributes "strides", "padding" and "dilation".
 Op WindowOp(std::string name, std::string description);
 
-// The window that those attributes give over the `axes` of the first input. With `ceil_mode`, a
+// The window that those attributes give over the `axes` of an input. With `ceil_mode`, a
 // last window may overhang the padding, provided that it starts before it.
 Window WindowOf(const Call& c, const std::vector<int>& axes, const Shape& taps,
-                bool ceil_mode = false);
+                bool ceil_mode = false, int input = 0);
 
-// For type relations: tests the window, and returns the first input's shape after it.
-Shape ShapeAfter(const Call& c, const Window& window);
+// For type relations: tests the window, and returns the input's shape after it.
+Shape ShapeAfter(const Call& c, const Window& window, int input = 0);
 
 // Joins term(source, taps) over the taps that fall inside the input. `source` is `i` with the
 // window's axes moved to the tap.

@@ -34,7 +34,7 @@ class Fuser {
   Fuser(const Graph& old, const Target& target) {
     for (const Check& check : old.checks()) graph_.Require(check);
     for (const auto& [name, value] : old.inputs()) {
-      outer_[value] = graph_.AddInput(name, value.type());
+      outer_[value] = graph_.AddInput(name, value.type(), old.DefaultOf(name));
     }
     for (const Group& group : FindGroups(old, target)) {
       graph_.set_origins(OriginsOf(group));

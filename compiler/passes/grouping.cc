@@ -65,6 +65,7 @@ Access AccessTo(const Node& node, int input) {
   if (node.Is("reshape")) return Access::kSameOffset;
   if (node.Is("concat")) return Access::kOnce;
   if (IsGather(node)) return Access::kManyTimes;
+  if (node.op->update) return node.op->in_place == input ? Access::kOnce : Access::kManyTimes;
   switch (node.op->pattern) {
     case Fusion::kElementwise:
     case Fusion::kBroadcast:
@@ -72,7 +73,9 @@ Access AccessTo(const Node& node, int input) {
       return value.rank() == node.result().rank() ? Access::kSameIndex : Access::kSameOffset;
     case Fusion::kInjective: return input == 0 ? Access::kOnce : Access::kManyTimes;
     case Fusion::kReduction:
-      if (input != 0 || node.attrs.contains("strides")) return Access::kManyTimes;
+      if (input != 0 || !(node.attrs.contains("axes") || node.attrs.contains("axis"))) {
+        return Access::kManyTimes;
+      }
       return node.attrs.contains("axes") && !HasAllElements(value, node) ? Access::kOnce
                                                                          : Access::kFewTimes;
     case Fusion::kFusableOutput:
@@ -189,7 +192,7 @@ class Grouper {
           operands.insert(input);
       }
     }
-    const bool checks = std::ranges::any_of(members, [](const Node* n) { return IsGather(*n); });
+    const bool checks = std::ranges::any_of(members, [](const Node* n) { return n->op->checks; });
     return std::ssize(operands) + (pieces ? 2 : 1) + (checks ? 1 : 0) <= gpu_->bindings;
   }
 

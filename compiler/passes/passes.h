@@ -25,8 +25,9 @@ Graph FoldScales(const Graph& graph);
 // transposes.
 Graph PackContractions(const Graph& graph, const Target& target);
 
-// Lets every operator that can follow a channels-last input do so, which leaves transposes only
-// where a run of such operators begins and ends.
+// Lets every operator that can follow a convolution's result into its layout do so, whatever layout
+// the graph is written in. That leaves transposes only where a run of such operators begins and
+// ends.
 Graph AssignLayouts(const Graph& graph);
 
 // Makes a long reduction in two steps, so that many workgroups can share the first.

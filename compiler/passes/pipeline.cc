@@ -4,6 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "common/status.h"
+#include "compiler/graph/expand.h"
 #include "compiler/graph/text.h"
 #include "compiler/graph/verifier.h"
 #include "compiler/passes/passes.h"
@@ -19,6 +20,8 @@ struct Pass {
 
 std::vector<Pass> PassesFor(const Target& target, Precision precision) {
   std::vector<Pass> passes = {
+      // Every later pass knows the primitive operators alone.
+      {"legalize", Legalize},
       // Patterns are matched on plain constants and with no idle nodes between their parts.
       {"fold_constants", FoldConstants},
       {"simplify", Simplify},
@@ -26,7 +29,7 @@ std::vector<Pass> PassesFor(const Target& target, Precision precision) {
       // While the weights still have their output channels on one axis.
       {"fold_scales", FoldScales},
       {"pack_contractions", [&](const Graph& graph) { return PackContractions(graph, target); }},
-      // Cancels the transposes that packing put around each convolution.
+      // Cancels the changes of layout that legalizing and packing put around each convolution.
       {"assign_layouts", AssignLayouts},
       // Once the axes are where they will stay.
       {"split_reductions", SplitReductions, target.gpu.has_value()},

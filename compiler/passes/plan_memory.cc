@@ -13,8 +13,9 @@ std::vector<bool> ReadInStep(const Graph& body) {
   std::vector<bool> in_step(body.nodes().size(), true);
   for (const auto& node : std::views::reverse(body.nodes())) {
     const bool keeps_order = node->op->pattern <= Fusion::kBroadcast || node->Is("reshape");
-    for (const Value& input : node->inputs) {
-      if (input && !(in_step[node->id] && keeps_order &&
+    for (int i = 0; i < std::ssize(node->inputs); ++i) {
+      const Value input = node->inputs[i];
+      if (input && !(in_step[node->id] && (keeps_order || node->op->in_place == i) &&
                      Product(input.shape()) == Product(node->types[0].shape))) {
         in_step[input.node().id] = false;
       }

@@ -25,7 +25,8 @@ bool AllAre(const Shape& sizes, int64_t value) {
 
 bool ChangesNothing(const Node& node, const Values& in) {
   const Call c(node);
-  if (node.Is("copy") || node.Is("cast") || node.Is("broadcast_to")) return true;
+  if (node.Is("copy") || node.Is("stop_gradient") || node.Is("cast") || node.Is("broadcast_to"))
+    return true;
   if (node.Is("concat")) return in.size() == 1;
   if (node.Is("pad")) return AllAre(c.Sizes("pads"), 0);
   if (node.Is("slice")) return AllAre(c.Sizes("step"), 1);

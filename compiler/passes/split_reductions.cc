@@ -44,7 +44,7 @@ Value Split(const Node& node, Value x) {
   Value y = Reshape(Transpose(Cast(x, ComputeType(x.dtype())), order), {rows, terms});
   y = Reshape(Lengthen(y, parts * length, op), {rows, parts, length});
   for (const int axis : {2, 1}) y = graph.Add(op, {y}, {{"axes", Shape{axis}}});
-  if (mean) y = y / Cast(graph.Add("sizes", {}, {{"values", Shape{terms}}}), y.dtype());
+  if (mean) y = y / SizeValue(graph, terms, y.dtype());
   return Reshape(Cast(y, x.dtype()), node.types[0].shape);
 }
 

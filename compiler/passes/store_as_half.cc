@@ -32,7 +32,7 @@ Tensor Narrowed(const Tensor& tensor) {
 
 // For each node, whether its result is an activation that may be narrowed. What no contraction
 // feeds is left alone, as masks and positions need their range; so are outputs, and the inputs of a
-// softmax, to which masks are added.
+// softmax, to which masks are added, and results that are summed in place.
 std::vector<bool> FindActivations(const Graph& graph) {
   std::vector<bool> activation(graph.nodes().size());
   for (const auto& node : graph.nodes()) {
@@ -43,6 +43,8 @@ std::vector<bool> FindActivations(const Graph& graph) {
   }
   for (const Graph::Port& port : graph.outputs()) activation[port.value.node().id] = false;
   for (const auto& node : std::views::reverse(graph.nodes())) {
+    if (HasNode(*node, [](const Node& n) { return n.op->update != nullptr; }))
+      activation[node->id] = false;
     if (HasNode(*node, [](const Node& n) { return n.op->name.ends_with("softmax"); }) ||
         (node->Is("reshape") && !activation[node->id])) {
       for (const Value& input : node->inputs) activation[input.node().id] = false;
@@ -52,8 +54,8 @@ std::vector<bool> FindActivations(const Graph& graph) {
 }
 
 // Copies the nodes of `from` that `values` has no entry for.
-void CopyNodes(const Graph& from, Graph& to, Values& values,
-               const std::function<Value(const Node&, const Values&)>& copy) {
+void CopyRest(const Graph& from, Graph& to, Values& values,
+              const std::function<Value(const Node&, const Values&)>& copy) {
   for (const auto& node : from.nodes()) {
     if (values[node->id]) continue;
     Values inputs = node->inputs;
@@ -73,8 +75,8 @@ Value Recast(Graph& graph, const Node& kernel, const Values& inputs, DType store
   for (size_t i = 0; const auto& [name, value] : old.inputs()) {
     values[value.node().id] = Cast(body.AddInput(name, inputs[i++].type()), value.dtype());
   }
-  CopyNodes(old, body, values,
-            [&](const Node& node, const Values& in) { return body.AddCopy(node, in).result(); });
+  CopyRest(old, body, values,
+           [&](const Node& node, const Values& in) { return body.AddCopy(node, in).result(); });
   body.AddOutput("result", Cast(values[old.outputs()[0].value.node().id], stored));
   return graph.AddNode(GetOp("fused"), inputs, {}, std::move(regions)).result();
 }
@@ -87,9 +89,9 @@ Graph StoreAsHalf(const Graph& fused) {
   Values values(fused.nodes().size());
   for (const Check& check : fused.checks()) graph.Require(check);
   for (const auto& [name, value] : fused.inputs()) {
-    values[value.node().id] = graph.AddInput(name, value.type());
+    values[value.node().id] = graph.AddInput(name, value.type(), fused.DefaultOf(name));
   }
-  CopyNodes(fused, graph, values, [&](const Node& node, const Values& inputs) {
+  CopyRest(fused, graph, values, [&](const Node& node, const Values& inputs) {
     const Tensor* constant = node.result().constant();
     if (constant != nullptr && IsNarrowWeight(*constant))
       return graph.AddConstant(Narrowed(*constant));

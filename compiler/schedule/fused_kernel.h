@@ -38,7 +38,8 @@ class FusedKernel {
   // The result's element at a row-major `offset`, given the anchor's element at that offset.
   Expr Tail(const Expr& offset, const Expr& anchor_element) const;
 
-  // Together these make the whole result. There is one, or one for each input of a concat.
+  // Together these make the whole result, or its first contents if the anchor has an update. There
+  // is one, or one for each input of a concat.
   std::vector<Assignment> Assignments() const;
 
   // The operators that do arithmetic: "packed_conv_add_relu".

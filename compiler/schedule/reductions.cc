@@ -31,6 +31,11 @@ bool Gathers(const Expr& expr, const Expr& variable) {
   });
 }
 
+bool CountVaries(const std::vector<Expr>& reductions, const Expr& variable) {
+  return std::ranges::any_of(reductions,
+                             [&](const Expr& r) { return Uses(TermCount(r), variable); });
+}
+
 int SinkUnreducedLoops(Iteration& loops, const std::vector<Expr>& reductions) {
   const auto inner = std::ranges::stable_partition(loops.variables, [&](const Expr& variable) {
     return reductions.empty() ||
@@ -59,17 +64,18 @@ Expr AccumulateInBlocks(
     loop::Builder& b, const Expr& reduce, int lanes, int terms_per_step,
     const std::function<void(const Expr&, const Expr&, const Expr&)>& add_terms) {
   const Size extent = ExtentOf(reduce.arg(0));
+  const Expr count = TermCount(reduce);
   const int64_t block = kStepsPerBlock * terms_per_step;
   const Expr identity = Identity(reduce->combine, reduce.dtype());
   Expr total = b.Declare("total", identity, lanes);
   if (reduce->combine != Opcode::kAdd || !IsFloat(reduce.dtype()) ||
       ProvablyAtMost(extent, block)) {
-    add_terms(total, 0, extent);
+    add_terms(total, 0, count);
     return total;
   }
-  b.For("block", CeilDiv(extent, block), [&](const Expr& i) {
+  b.For("block", (count + (block - 1)) / block, [&](const Expr& i) {
     const Expr part = b.Declare("part", identity, lanes);
-    add_terms(part, i * block, i * block + Min(extent - i * block, Expr(block)));
+    add_terms(part, i * block, i * block + Min(count - i * block, Expr(block)));
     b.Assign(total, total + part);
   });
   return total;

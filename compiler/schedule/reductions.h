@@ -15,6 +15,9 @@ std::vector<loop::Expr> PartsOf(const loop::Expr& expr, loop::Opcode opcode);
 // Whether `expr` has a load that a vector along `variable` would have to gather.
 bool Gathers(const loop::Expr& expr, const loop::Expr& variable);
 
+// Whether the lanes of a vector along `variable` would differ in the terms that a reduction has.
+bool CountVaries(const std::vector<loop::Expr>& reductions, const loop::Expr& variable);
+
 // Moves innermost the loops that none of the `reductions` uses, so that those can be computed
 // outside them. Returns the count of the other loops, which is all if there is no reduction.
 int SinkUnreducedLoops(Iteration& loops, const std::vector<loop::Expr>& reductions);

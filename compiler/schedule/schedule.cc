@@ -10,6 +10,7 @@
 #include "compiler/schedule/gpu/generators.h"
 #include "compiler/schedule/gpu/tile.h"
 #include "compiler/schedule/gpu/windows.h"
+#include "compiler/schedule/update.h"
 
 namespace ferry {
 namespace {
@@ -65,6 +66,11 @@ std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& ta
     const Dispatch whole{ExtentOf(kernel.task)};
     kernels.push_back({std::move(kernel), {whole}});
     if (target.gpu && target.gpu->has_windows) gpu::FitBindings(kernels.back(), fused, *target.gpu);
+  }
+  if (fused.anchor() == nullptr || !fused.anchor()->op->update) return kernels;
+  if (std::optional<ScheduledKernel> steps = ScheduleUpdate(fused, target)) {
+    DropUnusedBuffers(steps->kernel);
+    kernels.push_back(*std::move(steps));
   }
   return kernels;
 }

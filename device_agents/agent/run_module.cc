@@ -51,7 +51,7 @@ void RunModule(const RunFlags& flags) {
   if (!flags.output.empty()) CheckOutput(flags.output, flags.module);
   const Module module =
       OrThrow(About(flags.module, ParseVerifiedModule(OrThrow(MapFile(flags.module)))));
-  const Signature signature = OrThrow(Signature::Parse(module.manifest));
+  const Signature signature = OrThrow(Signature::Parse(module));
   CheckOutputCount(flags.output, signature.outputs().size());
   const std::vector<Tensor> inputs = ReadInputs(flags, signature.inputs());
 

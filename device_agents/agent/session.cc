@@ -99,6 +99,7 @@ class Session {
       case SessionRequest::kLoad: return Load(*request.mutable_load());
       case SessionRequest::kRun: return Run(*request.mutable_run());
       case SessionRequest::kBench: return Bench(*request.mutable_bench());
+      case SessionRequest::kState: return State(*request.mutable_state());
       case SessionRequest::kUnload: {
         Unload();
         SessionReply reply;
@@ -178,7 +179,18 @@ class Session {
     const CallOptions limits = ToCallOptions(request.limits());
     WorkerRequest run;
     run.mutable_run()->Swap(&request);
-    const SessionReply reply = Execute(run, device_, limits);
+    PassOnOutputs(Execute(run, device_, limits));
+  }
+
+  void State(proto::StateRequest& request) {
+    ReceiveInputs(request.inputs());
+    const CallOptions limits = ToCallOptions(request.limits());
+    WorkerRequest state;
+    state.mutable_state()->Swap(&request);
+    PassOnOutputs(Execute(state, device_, limits));
+  }
+
+  void PassOnOutputs(const SessionReply& reply) {
     const std::vector<int64_t> following = FollowingSizes(reply.ran().outputs());
     Write(reply);
 

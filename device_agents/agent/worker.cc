@@ -47,6 +47,7 @@ class Worker {
       case WorkerRequest::kStage: return Stage(request.stage());
       case WorkerRequest::kRun: return Run(request.run());
       case WorkerRequest::kBench: return Bench(request.bench());
+      case WorkerRequest::kState: return State(request.state());
       case WorkerRequest::KIND_NOT_SET: Bug("an empty request to a worker");
     }
   }
@@ -74,7 +75,10 @@ class Worker {
       throw Error(absl::StatusCode::kUnavailable,
                   absl::StrFormat("device %s has gone; restart the agent", request.device()));
     }
-    executable_ = OrThrow(device->Load(module, {.threads = request.threads()}));
+    LoadOptions options{.threads = request.threads()};
+    for (const proto::StateLink& link : request.state())
+      options.state.push_back({link.input(), link.output()});
+    executable_ = OrThrow(device->Load(module, options));
 
     const LoadReport& report = executable_->load_report();
     SessionReply reply;
@@ -100,8 +104,21 @@ class Worker {
   }
 
   void Run(const proto::RunRequest& request) {
-    const RunResult result =
-        OrThrow(executable_->Run(TakeInputs(request.inputs()), ToCallOptions(request.limits())));
+    SendOutputs(
+        OrThrow(executable_->Run(TakeInputs(request.inputs()), ToCallOptions(request.limits()))));
+  }
+
+  void State(const proto::StateRequest& request) {
+    const std::vector<Tensor> values = TakeInputs(request.inputs());
+    const CallOptions options = ToCallOptions(request.limits());
+    if (values.empty())
+      return SendOutputs({{OrThrow(executable_->ReadState(request.link(), options))}});
+    if (values.size() > 1) Fail("a state is one tensor, but %d were sent", values.size());
+    OrThrow(executable_->WriteState(request.link(), values[0], options));
+    SendOutputs({});
+  }
+
+  void SendOutputs(const RunResult& result) {
     SessionReply reply;
     reply.mutable_ran()->set_device_time_ns(absl::ToInt64Nanoseconds(result.device_time));
     const std::vector<Bytes> following =

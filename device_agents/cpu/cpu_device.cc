@@ -42,6 +42,8 @@ class CpuEngine final : public Engine {
       : program_(program),
         code_(blobs[program.code_blob]),
         addresses_(program.buffers.size()),
+        state_(program.state.size()),
+        next_state_(program.state.size()),
         cores_(cores == PossibleCores() ? std::vector<int>() : cores),
         pool_(threads, spin, cores) {
     for (const Program::Kernel& kernel : program.kernels) {
@@ -78,6 +80,14 @@ class CpuEngine final : public Engine {
     return MonotonicTime() - start;
   }
 
+  void WriteState(size_t link, const Bytes& contents) override {
+    std::copy_n(contents.data(), contents.size(), RoomIn(state_[link], std::ssize(contents)));
+  }
+  void ReadState(size_t link, Bytes& contents) override {
+    std::copy_n(state_[link].data(), contents.size(), contents.mutable_data());
+  }
+  void AdvanceState() override { state_.swap(next_state_); }
+
   int threads() const override { return pool_.threads(); }
   int64_t held_bytes() const override {
     return static_cast<int64_t>(weights_.size() + workspace_.size());
@@ -90,6 +100,11 @@ class CpuEngine final : public Engine {
     int64_t offset = AlignBytes(plan.arena.bytes, kSharingDistance);
     for (int i = 0; i < thread; ++i) offset = AddBytes(offset, stride);
     return offset;
+  }
+
+  static std::byte* RoomIn(Bytes& buffer, int64_t bytes) {
+    if (std::ssize(buffer) < bytes) buffer = Bytes::Allocate(bytes);
+    return buffer.mutable_data();
   }
 
   void LoadWeights(const std::vector<Bytes>& blobs) {
@@ -115,6 +130,11 @@ class CpuEngine final : public Engine {
   void BindBuffers(const Plan& plan, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
     for (size_t i = 0; i < addresses_.size(); ++i) {
       const Program::Buffer& buffer = program_.buffers[i];
+      if (buffer.link) {
+        Bytes& memory = (buffer.kind == Kind::kInput ? state_ : next_state_)[*buffer.link];
+        addresses_[i] = RoomIn(memory, plan.buffer_bytes[i]);
+        continue;
+      }
       switch (buffer.kind) {
         case Kind::kInput:
           addresses_[i] = const_cast<std::byte*>(inputs[buffer.index].bytes().data());
@@ -156,7 +176,8 @@ class CpuEngine final : public Engine {
   std::vector<KernelFunction> kernels_;
   Bytes weights_;
   Bytes workspace_;
-  std::vector<void*> addresses_;               // Of each buffer.
+  std::vector<void*> addresses_;  // Of each buffer.
+  std::vector<Bytes> state_, next_state_;
   std::vector<std::vector<void*>> arguments_;  // Of each launch.
   std::byte* scratch_ = nullptr;
   int64_t scratch_stride_ = 0;
@@ -188,7 +209,7 @@ class CpuDevice final : public Device {
     }
     const int threads = options.threads == 0 ? info_.cpu().cores() : options.threads;
     const std::vector<int> cores(info_.cpu().core_ids().begin(), info_.cpu().core_ids().end());
-    return LoadExecutable(module, info_, [&](const Program& program) {
+    return LoadExecutable(module, info_, options, [&](const Program& program) {
       return std::make_unique<CpuEngine>(program, module.blobs, threads, spin_, cores);
     });
   }

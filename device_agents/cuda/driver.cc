@@ -72,13 +72,8 @@ class Driver final : public GpuDriver {
     return {{.allocation = address}, context_.Own<const void*>(this, free)};
   }
 
-  void Upload(std::span<const Transfer> transfers) override {
-    const Context::Current current(context_);
-    const auto wait = [&](auto...) {
-      api_.Check(api_.cuStreamSynchronize(stream_.get()), "copying weights");
-    };
-    RunBatches(1, [&](size_t) { EnqueueUploads(api_, stream_.get(), transfers); }, wait, wait);
-  }
+  void Upload(std::span<const Transfer> transfers) override { Copy(EnqueueUploads, transfers); }
+  void Download(std::span<const Transfer> transfers) override { Copy(EnqueueDownloads, transfers); }
 
   std::unique_ptr<GpuRecording> Record(const Plan& plan, const Placement& placement,
                                        bool profiles) override {
@@ -88,6 +83,14 @@ class Driver final : public GpuDriver {
   }
 
  private:
+  void Copy(decltype(EnqueueUploads)* enqueue, std::span<const Transfer> transfers) const {
+    const Context::Current current(context_);
+    const auto wait = [&](auto...) {
+      api_.Check(api_.cuStreamSynchronize(stream_.get()), "copying");
+    };
+    RunBatches(1, [&](size_t) { enqueue(api_, stream_.get(), transfers); }, wait, wait);
+  }
+
   Function FindFunction(const Program::Launch& launch) const {
     const std::string& name = program_.kernels[launch.kernel].name;
     Function function = nullptr;

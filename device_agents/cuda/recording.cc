@@ -19,6 +19,13 @@ void EnqueueUploads(const Api& api, Stream stream, std::span<const Transfer> tra
   }
 }
 
+void EnqueueDownloads(const Api& api, Stream stream, std::span<const Transfer> transfers) {
+  for (const auto& [from, to, bytes] : transfers) {
+    api.Check(api.cuMemcpyDtoHAsync(to.data, AddressOf(from), bytes, stream),
+              "copying from the device");
+  }
+}
+
 KernelCall::KernelCall(Function function, unsigned threads, const Dispatch& dispatch,
                        std::span<const Region> buffers, std::span<const int64_t> scalars)
     : step_(dispatch.step), numbers_{static_cast<int32_t>(dispatch.first_task)} {
@@ -97,11 +104,7 @@ void Recording::Submit(size_t batch) const {
     api_.Check(api_.cuEventRecord(start_.get(), stream_), kRunning);
   }
   for (const Command& command : batches_[batch]) Enqueue(command);
-  if (batch + 1 < batches_.size()) return;
-  for (const auto& [from, to, bytes] : downloads_) {
-    api_.Check(api_.cuMemcpyDtoHAsync(to.data, AddressOf(from), bytes, stream_),
-               "copying from the device");
-  }
+  if (batch + 1 == batches_.size()) EnqueueDownloads(api_, stream_, downloads_);
 }
 
 void Recording::Enqueue(const Command& command) const {

@@ -14,7 +14,8 @@
 
 namespace ferry::cuda {
 
-// It does not wait. A Region's allocation is its Address.
+// These do not wait. A Region's allocation is its Address.
+void EnqueueDownloads(const Api& api, Stream stream, std::span<const Transfer> transfers);
 void EnqueueUploads(const Api& api, Stream stream, std::span<const Transfer> transfers);
 
 // One dispatch, as the driver takes it.

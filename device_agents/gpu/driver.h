@@ -80,8 +80,9 @@ class GpuDriver {
   virtual ~GpuDriver() = default;
 
   virtual Allocation Allocate(MemoryUse use, int64_t bytes) = 0;
-  // Copies to the device, and waits.
+  // Copy to or from the device, and wait.
   virtual void Upload(std::span<const Transfer> transfers) = 0;
+  virtual void Download(std::span<const Transfer> transfers) = 0;
   // With `profiles`, launches never overlap, and each is timed.
   virtual std::unique_ptr<GpuRecording> Record(const Plan& plan, const Placement& placement,
                                                bool profiles) = 0;

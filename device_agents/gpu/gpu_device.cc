@@ -20,6 +20,7 @@ constexpr size_t kMaxRecordings = 16;
 struct RecordedPlan {
   std::vector<Dims> input_dims;
   bool profiles = false;
+  int state_side = 0;
   Placement placement;
   std::unique_ptr<GpuRecording> commands;
 };
@@ -33,12 +34,18 @@ class LoadedProgram {
         driver_(adapter.Open(program, blobs[program.code_blob].view())),
         memory_{.weights = {adapter, *driver_, program, blobs},
                 .host = {adapter, *driver_, MemoryUse::kExchange},
-                .device = {adapter, *driver_, MemoryUse::kDevice}} {}
+                .device = {adapter, *driver_, MemoryUse::kDevice},
+                .state = {adapter, *driver_, program.state.size()}} {}
+
+  StateMemory& state() { return memory_.state; }
 
   // Valid until the next call.
   RecordedPlan& RecordingFor(const Plan& plan, bool profiles) {
+    ReserveState(plan);
+    const int side = memory_.state.side();
     const auto cached = std::ranges::find_if(recordings_, [&](const RecordedPlan& recorded) {
-      return recorded.profiles == profiles && recorded.input_dims == plan.input_dims;
+      return recorded.profiles == profiles && recorded.state_side == side &&
+             recorded.input_dims == plan.input_dims;
     });
     if (cached != recordings_.end()) {
       recordings_.splice(recordings_.begin(), recordings_, cached);
@@ -51,20 +58,32 @@ class LoadedProgram {
       memory_.device.Grow(layout.device);
     }
     if (recordings_.size() == kMaxRecordings) recordings_.pop_back();
-    RecordedPlan recorded{plan.input_dims, profiles, {program_, memory_, std::move(layout)}};
+    RecordedPlan recorded{plan.input_dims, profiles, side, {program_, memory_, std::move(layout)}};
     recorded.commands = driver_->Record(plan, recorded.placement, profiles);
     return recordings_.emplace_front(std::move(recorded));
   }
 
   int64_t bytes() const {
-    return memory_.weights.bytes() + memory_.host.bytes() + memory_.device.bytes();
+    return memory_.weights.bytes() + memory_.host.bytes() + memory_.device.bytes() +
+           memory_.state.bytes();
   }
 
  private:
+  void ReserveState(const Plan& plan) {
+    if (program_.state.empty()) return;
+    for (size_t i = 0; i < program_.buffers.size(); ++i) {
+      if (program_.buffers[i].link)
+        memory_.state.Reserve(program_.buffers[i], plan.buffer_bytes[i]);
+    }
+    if (state_generation_ != memory_.state.generation()) recordings_.clear();
+    state_generation_ = memory_.state.generation();
+  }
+
   const GpuAdapter& adapter_;
   const Program& program_;
   const std::unique_ptr<GpuDriver> driver_;
   ProgramMemory memory_;
+  int64_t state_generation_ = 0;        // That of the recordings.
   std::list<RecordedPlan> recordings_;  // The most recently used first.
 };
 
@@ -88,6 +107,7 @@ class GpuEngine final : public Engine {
                          std::span<absl::Duration> step_times) override {
     absl::Duration time;
     OnDevice([&](LoadedProgram& loaded) {
+      for (size_t link = 0; link < program_.state.size(); ++link) RequireState(loaded, link);
       const RecordedPlan& recorded = loaded.RecordingFor(plan, /*profiles=*/!step_times.empty());
       // Loading again after a lost device is no part of the execution.
       watchdog.StartExecution();
@@ -99,10 +119,25 @@ class GpuEngine final : public Engine {
     return time;
   }
 
+  void WriteState(size_t link, const Bytes& contents) override {
+    OnDevice([&](LoadedProgram& loaded) { loaded.state().Write(link, contents); });
+  }
+  void ReadState(size_t link, Bytes& contents) override {
+    OnDevice([&](LoadedProgram& loaded) {
+      RequireState(loaded, link);
+      loaded.state().Read(link, contents);
+    });
+  }
+  void AdvanceState() override { loaded_->state().Advance(); }
+
   int threads() const override { return 0; }
   int64_t held_bytes() const override { return loaded_ ? loaded_->bytes() : 0; }
 
  private:
+  static void RequireState(LoadedProgram& loaded, size_t link) {
+    if (!loaded.state().IsWritten(link)) OrThrow(StateLost("the GPU's driver failed"));
+  }
+
   // When the driver fails, everything on the device goes, and the next call loads it afresh.
   template <typename Work>
   void OnDevice(const Work& work) {
@@ -136,8 +171,8 @@ class GpuDevice final : public Device {
   const proto::DeviceInfo& info() const override { return info_; }
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(const Module& module,
-                                                   const LoadOptions& /*options*/) override {
-    return LoadExecutable(module, info_, [&](const Program& program) {
+                                                   const LoadOptions& options) override {
+    return LoadExecutable(module, info_, options, [&](const Program& program) {
       return std::make_unique<GpuEngine>(adapter_, program, module.blobs);
     });
   }

@@ -44,7 +44,9 @@ void Placement::Receive(std::span<Tensor> outputs) const {
 Region Placement::Bound(size_t slot) const {
   const RunLayout::Slot& what = layout_.slots[slot];
   if (what.on_device) return memory_.device.At(layout_.device.places[slot]);
-  return what.sent || what.returned ? OnHost(slot) : memory_.weights.At(slot);
+  if (what.sent || what.returned) return OnHost(slot);
+  const Program::Buffer& buffer = program_.buffers[slot];
+  return buffer.link ? memory_.state.At(buffer) : memory_.weights.At(slot);
 }
 
 std::vector<Transfer> Placement::Transfers(bool up) const {

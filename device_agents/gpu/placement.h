@@ -10,6 +10,7 @@
 #include "common/tensor.h"
 #include "device_agents/gpu/memory_pool.h"
 #include "device_agents/gpu/run_layout.h"
+#include "device_agents/gpu/state_memory.h"
 #include "device_agents/gpu/weights.h"
 
 namespace ferry {
@@ -20,11 +21,13 @@ struct ProgramMemory {
   // Behind RunLayout::host and RunLayout::device.
   MemoryPool host;
   MemoryPool device;
+  StateMemory state;
 };
 
 class Placement {
  public:
-  // The pools must hold `layout`. This is spoiled when they grow.
+  // The pools must hold `layout`. This is spoiled when they grow, and finds the state on the side
+  // where it is now.
   Placement(const Program& program, const ProgramMemory& memory, RunLayout layout)
       : program_(program), memory_(memory), layout_(std::move(layout)) {}
 

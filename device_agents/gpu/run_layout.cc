@@ -58,7 +58,7 @@ RunLayout LayOutRun(const GpuAdapter& adapter, const Program& program, const Pla
     add({.bytes = plan.buffer_bytes[i],
          .sent = buffer.kind == Kind::kInput,
          .returned = buffer.kind == Kind::kOutput},
-        buffer.kind == Kind::kConstant ? std::nullopt : buffer.lifetime);
+        buffer.kind == Kind::kConstant || buffer.link ? std::nullopt : buffer.lifetime);
   }
   const int64_t error_bytes = LayOutLaunches(adapter, program, plan, layout);
   const Lifetime always{0, static_cast<int>(program.launches.size())};

@@ -1,4 +1,4 @@
-// Where everything but the weights lies during a run of one plan.
+// Where everything but the weights and the state lies during a run of one plan.
 
 #pragma once
 

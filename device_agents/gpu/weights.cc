@@ -4,49 +4,10 @@
 #include <utility>
 #include <vector>
 
+#include "device_agents/gpu/staging.h"
 #include "device_agents/runtime/host_memory.h"
 
 namespace ferry {
-namespace {
-
-constexpr int64_t kStagingBytes = int64_t{16} << 20;
-
-// Copies into memory that the host cannot reach, through a small buffer that it can.
-class Uploader {
- public:
-  Uploader(const GpuAdapter& adapter, GpuDriver& driver, int64_t total_bytes)
-      : driver_(driver), staging_(adapter, driver, MemoryUse::kExchange) {
-    staging_.Grow({.block_bytes = {std::min(
-                       {total_bytes, kStagingBytes, adapter.gpu.limits().binding_bytes()})}});
-  }
-
-  void Copy(const Bytes& source, Region destination) {
-    const auto total = static_cast<int64_t>(source.size());
-    for (int64_t done = 0; done < total;) {
-      if (filled_ == staging_.bytes()) Flush();
-      const int64_t bytes = std::min(total - done, staging_.bytes() - filled_);
-      const Region staged = staging_.At({.offset = filled_});
-      CopyBlob(source.Slice(done, bytes), staged.data);
-      pending_.push_back({staged, destination + done, bytes});
-      filled_ += AlignBytes(bytes, kGpuAlignment);
-      done += bytes;
-    }
-  }
-
-  void Flush() {
-    driver_.Upload(pending_);
-    pending_.clear();
-    filled_ = 0;
-  }
-
- private:
-  GpuDriver& driver_;
-  MemoryPool staging_;
-  int64_t filled_ = 0;
-  std::vector<Transfer> pending_;
-};
-
-}  // namespace
 
 Weights::Weights(const GpuAdapter& adapter, GpuDriver& driver, const Program& program,
                  std::span<const Bytes> blobs)
@@ -67,9 +28,9 @@ Weights::Weights(const GpuAdapter& adapter, GpuDriver& driver, const Program& pr
   if (adapter.shares_memory) {
     for (const auto& [buffer, contents] : constants) CopyBlob(contents, At(buffer).data);
   } else if (!constants.empty()) {
-    Uploader uploader(adapter, driver, pool_.bytes());
-    for (const auto& [buffer, contents] : constants) uploader.Copy(contents, At(buffer));
-    uploader.Flush();
+    Staging staging(adapter, driver, pool_.bytes());
+    for (const auto& [buffer, contents] : constants) staging.Upload(contents, At(buffer));
+    staging.Flush();
   }
 }
 

@@ -46,10 +46,8 @@ class Driver final : public GpuDriver {
     return {start, std::move(buffer)};
   }
 
-  void Upload(std::span<const Transfer> transfers) override {
-    const auto finish = [&](auto...) { Check(api_.clFinish(queue_.get()), "copying weights"); };
-    RunBatches(1, [&](size_t) { EnqueueUploads(api_, queue_.get(), transfers); }, finish, finish);
-  }
+  void Upload(std::span<const Transfer> transfers) override { Copy(EnqueueUploads, transfers); }
+  void Download(std::span<const Transfer> transfers) override { Copy(EnqueueDownloads, transfers); }
 
   std::unique_ptr<GpuRecording> Record(const Plan& plan, const Placement& placement,
                                        bool profiles) override {
@@ -58,6 +56,11 @@ class Driver final : public GpuDriver {
   }
 
  private:
+  void Copy(decltype(EnqueueUploads)* enqueue, std::span<const Transfer> transfers) const {
+    const auto finish = [&](auto...) { Check(api_.clFinish(queue_.get()), "copying"); };
+    RunBatches(1, [&](size_t) { enqueue(api_, queue_.get(), transfers); }, finish, finish);
+  }
+
   const Adapter& adapter_;
   const Api& api_;
   const Program& program_;

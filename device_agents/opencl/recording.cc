@@ -31,6 +31,14 @@ void EnqueueUploads(const Api& api, cl_command_queue queue, std::span<const Tran
   }
 }
 
+void EnqueueDownloads(const Api& api, cl_command_queue queue, std::span<const Transfer> transfers) {
+  for (const auto& [from, to, bytes] : transfers) {
+    Check(api.clEnqueueReadBuffer(queue, BufferOf(from), /*blocking_read=*/CL_FALSE, from.offset,
+                                  bytes, to.data, 0, nullptr, nullptr),
+          "copying from the device");
+  }
+}
+
 Recording::Recording(const Adapter& adapter, cl_command_queue queue, const Kernels& kernels,
                      const Program& program, const Plan& plan, const Placement& placement,
                      bool profiles)
@@ -91,13 +99,7 @@ absl::Duration Recording::Run(Watchdog& watchdog, std::span<absl::Duration> step
 void Recording::Submit(size_t batch) {
   if (batch == 0) EnqueueUploads(api_, queue_, uploads_);
   for (Command& command : batches_[batch]) Enqueue(command);
-  if (batch + 1 == batches_.size()) {
-    for (const auto& [from, to, bytes] : downloads_) {
-      Check(api_.clEnqueueReadBuffer(queue_, BufferOf(from), /*blocking_read=*/CL_FALSE,
-                                     from.offset, bytes, to.data, 0, nullptr, nullptr),
-            "copying from the device");
-    }
-  }
+  if (batch + 1 == batches_.size()) EnqueueDownloads(api_, queue_, downloads_);
   Check(api_.clFlush(queue_), kRunning);
 }
 

@@ -14,7 +14,8 @@ namespace ferry::opencl {
 // A Region's allocation is its cl_mem. One of MemoryUse::kExchange is plain memory, and has none.
 uint64_t AllocationOf(cl_mem buffer);
 
-// It does not wait.
+// These do not wait.
+void EnqueueDownloads(const Api& api, cl_command_queue queue, std::span<const Transfer> transfers);
 void EnqueueUploads(const Api& api, cl_command_queue queue, std::span<const Transfer> transfers);
 
 class Recording final : public GpuRecording {

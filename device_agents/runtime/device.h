@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,11 +18,20 @@
 
 namespace ferry {
 
+// An output that stays on the device, and is an input of the next run. Both are places in the
+// manifest.
+struct StateLink {
+  uint32_t input;
+  uint32_t output;
+};
+
 struct LoadOptions {
   // 0 uses every core that the device's process may use.
   int threads = 0;
   // Told how an upload is going, on the calling thread. Local devices never call it.
   std::function<void(int64_t sent_bytes, int64_t total_bytes)> on_upload;
+  // Calls neither take these inputs nor give these outputs. Each must be written before a run.
+  std::vector<StateLink> state;
 };
 
 struct LoadReport {
@@ -95,7 +105,24 @@ class Executable {
                                                               const CallOptions& /*options*/) {
     return absl::UnimplementedError("this device cannot time single steps");
   }
+
+  // `link` is an index in LoadOptions::state. Only a run that succeeds moves the state on, and
+  // timing does not. Once it is lost, as with a worker, calls that need it give kDataLoss until it
+  // is written again.
+  virtual absl::Status WriteState(size_t /*link*/, const Tensor& /*value*/,
+                                  const CallOptions& /*options*/) {
+    return absl::UnimplementedError("this device cannot hold state");
+  }
+  virtual absl::StatusOr<Tensor> ReadState(size_t /*link*/, const CallOptions& /*options*/) {
+    return absl::UnimplementedError("this device cannot hold state");
+  }
 };
+
+// The error for state that was lost, because of `cause`.
+inline absl::Status StateLost(const std::string& cause) {
+  return absl::DataLossError("the state that the device held is lost, as " + cause +
+                             "; reset it, or set all of it again");
+}
 
 class Device {
  public:

@@ -10,6 +10,7 @@
 #include "common/module_file.h"
 #include "common/status.h"
 #include "device_agents/runtime/bench.h"
+#include "device_agents/runtime/state.h"
 #include "device_agents/runtime/statistics.h"
 #include "device_agents/runtime/variant.h"
 
@@ -49,9 +50,11 @@ void RequireOutputs(std::span<const Port> ports, const Plan& plan, std::span<con
 class LocalExecutable final : public Executable {
  public:
   LocalExecutable(const proto::Manifest& manifest, const proto::Variant& variant,
+                  const std::vector<StateLink>& state,
                   const std::function<std::unique_ptr<Engine>(const Program&)>& make_engine,
                   absl::Duration start)
-      : program_(ReadProgram(manifest, variant)),
+      : program_(WithState(ReadProgram(manifest, variant), state)),
+        state_(program_),
         engine_(make_engine(program_)),
         report_{.target = variant.target(),
                 .threads = engine_->threads(),
@@ -64,6 +67,10 @@ class LocalExecutable final : public Executable {
     return Catch([&] {
       Call call(*this, inputs, options);
       const absl::Duration time = call.Execute();
+      if (!program_.state.empty()) {
+        engine_->AdvanceState();
+        state_.Advance(call.plan());
+      }
       return RunResult{call.TakeOutputs(), time};
     });
   }
@@ -71,6 +78,7 @@ class LocalExecutable final : public Executable {
   absl::StatusOr<absl::Duration> RunInto(std::span<const Tensor> inputs,
                                          std::span<const Tensor> outputs,
                                          const CallOptions& options) override {
+    if (!program_.state.empty()) return Executable::RunInto(inputs, outputs, options);
     return Catch([&] { return Call(*this, inputs, options, outputs).Execute(); });
   }
 
@@ -104,6 +112,27 @@ class LocalExecutable final : public Executable {
     });
   }
 
+  absl::Status WriteState(size_t link, const Tensor& value, const CallOptions& options) override {
+    return Catch([&] {
+      Watchdog watchdog(options);
+      const auto turn = AwaitTurn(options.queue_timeout, watchdog);
+      state_.Prepare(link, value);
+      engine_->WriteState(link, value.bytes());
+      state_.Set(link, value);
+    });
+  }
+
+  absl::StatusOr<Tensor> ReadState(size_t link, const CallOptions& options) override {
+    return Catch([&] {
+      Watchdog watchdog(options);
+      const auto turn = AwaitTurn(options.queue_timeout, watchdog);
+      const Tensor& shape = state_.Of(link);
+      Bytes contents = Bytes::Allocate(shape.bytes().size());
+      engine_->ReadState(link, contents);
+      return Tensor(shape.dtype(), shape.dims(), std::move(contents));
+    });
+  }
+
  private:
   // One caller's turn, with the plan and the outputs for its inputs.
   class Call {
@@ -113,8 +142,11 @@ class LocalExecutable final : public Executable {
         : watchdog_(options),
           turn_(executable.AwaitTurn(options.queue_timeout, watchdog_)),
           engine_(*executable.engine_),
-          plan_(executable.PlanFor(inputs, outputs.has_value())),
-          inputs_(inputs) {
+          state_(executable.state_),
+          with_state_(executable.program_.state.empty() ? std::vector<Tensor>()
+                                                        : state_.Complete(inputs)),
+          inputs_(with_state_.empty() ? inputs : with_state_),
+          plan_(executable.PlanFor(inputs_, outputs.has_value())) {
       const std::vector<Port>& specs = executable.program_.signature.outputs();
       if (outputs) {
         RequireOutputs(specs, plan_, inputs, *outputs);
@@ -123,7 +155,8 @@ class LocalExecutable final : public Executable {
       }
       outputs_.reserve(specs.size());
       for (size_t i = 0; i < specs.size(); ++i) {
-        outputs_.emplace_back(specs[i].dtype, plan_.output_dims[i]);
+        outputs_.push_back(state_.HoldsOutput(i) ? Tensor()
+                                                 : Tensor(specs[i].dtype, plan_.output_dims[i]));
       }
     }
 
@@ -134,14 +167,21 @@ class LocalExecutable final : public Executable {
     }
 
     const Plan& plan() const { return plan_; }
-    std::vector<Tensor> TakeOutputs() { return std::move(outputs_); }
+    std::vector<Tensor> TakeOutputs() {
+      for (size_t i = outputs_.size(); i-- > 0;) {
+        if (state_.HoldsOutput(i)) outputs_.erase(outputs_.begin() + i);
+      }
+      return std::move(outputs_);
+    }
 
    private:
     Watchdog watchdog_;
     std::unique_lock<std::timed_mutex> turn_;
     Engine& engine_;
-    const Plan& plan_;
+    const StateShapes& state_;
+    const std::vector<Tensor> with_state_;
     std::span<const Tensor> inputs_;
+    const Plan& plan_;
     std::vector<Tensor> outputs_;
   };
 
@@ -177,23 +217,24 @@ class LocalExecutable final : public Executable {
   }
 
   const Program program_;
+  StateShapes state_;
   const std::unique_ptr<Engine> engine_;
   const LoadReport report_;
-  std::timed_mutex mutex_;  // Guards the engine and the plans.
+  std::timed_mutex mutex_;  // Guards the state, the engine and the plans.
   std::list<Plan> plans_;   // The most recently used first.
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(
-    const Module& module, const proto::DeviceInfo& device,
+    const Module& module, const proto::DeviceInfo& device, const LoadOptions& options,
     const std::function<std::unique_ptr<Engine>(const Program&)>& make_engine) {
   const absl::Duration start = MonotonicTime();
   FERRY_ASSIGN_OR_RETURN(const int variant, ChooseVariant(module.manifest, device));
   FERRY_RETURN_IF_ERROR(CheckBlobSizes(module));
   return Catch([&]() -> std::unique_ptr<Executable> {
     return std::make_unique<LocalExecutable>(module.manifest, module.manifest.variants(variant),
-                                             make_engine, start);
+                                             options.state, make_engine, start);
   });
 }
 

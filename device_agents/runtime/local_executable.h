@@ -31,6 +31,13 @@ class Engine {
                                  std::span<Tensor> outputs, Watchdog& watchdog,
                                  std::span<absl::Duration> step_times) = 0;
 
+  // Each of Program::state has two buffers: a run reads the current one, and writes the other. The
+  // tensors that Execute() gets for them have no elements.
+  virtual void WriteState(size_t link, const Bytes& contents) = 0;
+  virtual void ReadState(size_t link, Bytes& contents) = 0;
+  // Makes what the last run wrote current.
+  virtual void AdvanceState() = 0;
+
   // 0 for a GPU.
   virtual int threads() const = 0;
   // Weights and working memory.
@@ -40,7 +47,7 @@ class Engine {
 // Device::Load() for the device that `device` describes. `make_engine` may throw Error, and its
 // argument outlives its result.
 absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(
-    const Module& module, const proto::DeviceInfo& device,
+    const Module& module, const proto::DeviceInfo& device, const LoadOptions& options,
     const std::function<std::unique_ptr<Engine>(const Program&)>& make_engine);
 
 }  // namespace ferry

@@ -10,6 +10,7 @@
 
 #include "common/size.h"
 #include "device_agents/runtime/arena.h"
+#include "device_agents/runtime/device.h"
 #include "device_agents/runtime/signature.h"
 #include "proto/module.pb.h"
 
@@ -26,6 +27,7 @@ struct Program {
     uint32_t index = 0;                // Of the input, the output or the constant's blob.
     uint64_t offset = 0;               // Of the constant in its blob, which holds the whole of it.
     std::optional<Lifetime> lifetime;  // None if no launch names it.
+    std::optional<size_t> link;  // In `state`, of an input or output that stays on the device.
   };
 
   struct Kernel {
@@ -68,6 +70,7 @@ struct Program {
   std::vector<Size> sizes;
   std::vector<Buffer> buffers;
   std::vector<Launch> launches;
+  std::vector<StateLink> state;
 };
 
 // Throws Error if the variant or the signature breaks a rule of the format.

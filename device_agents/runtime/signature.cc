@@ -1,6 +1,7 @@
 #include "device_agents/runtime/signature.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "common/status.h"
@@ -70,6 +71,24 @@ void InvalidManifest(const std::string& how) {
 
 absl::StatusOr<Signature> Signature::Parse(const proto::Manifest& manifest) {
   return Catch([&] { return Signature(manifest); });
+}
+
+absl::StatusOr<Signature> Signature::Parse(const Module& module) {
+  return Catch([&] {
+    Signature signature(module.manifest);
+    for (int i = 0; i < module.manifest.inputs_size(); ++i) {
+      if (!module.manifest.inputs(i).has_default_blob()) continue;
+      const uint32_t blob = module.manifest.inputs(i).default_blob();
+      Port& input = signature.inputs_[i];
+      const std::optional<Dims> dims = ConstantDims(input.shape);
+      if (!dims || blob >= module.blobs.size() ||
+          std::cmp_not_equal(module.blobs[blob].size(), ByteCount(input.dtype, *dims))) {
+        InvalidManifest(absl::StrFormat("the default of \"%s\" does not suit it", input.name));
+      }
+      input.default_value = Tensor(input.dtype, *dims, module.blobs[blob]);
+    }
+    return signature;
+  });
 }
 
 Signature::Signature(const proto::Manifest& manifest) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/module.h"
 #include "common/port.h"
 #include "common/size.h"
 #include "common/tensor.h"
@@ -19,6 +20,8 @@ class Signature {
  public:
   // Refuses an unknown type, a malformed size, and a symbol that no input gives a value.
   static absl::StatusOr<Signature> Parse(const proto::Manifest& manifest);
+  // The same, with the inputs' defaults.
+  static absl::StatusOr<Signature> Parse(const Module& module);
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }

@@ -20,13 +20,8 @@ class Driver final : public GpuDriver {
     return AllocateBuffer(context_, use, bytes);
   }
 
-  // Every run starts with the barrier that its kernels need after this.
-  void Upload(std::span<const Transfer> transfers) override {
-    const Owned<VkCommandPool> pool = context_.MakeCommandPool();
-    const VkCommandBuffer batch = context_.Record(
-        pool.get(), [&](VkCommandBuffer commands) { RecordCopies(context_, commands, transfers); });
-    context_.Run({&batch, 1}, [] {});
-  }
+  void Upload(std::span<const Transfer> transfers) override { Copy(transfers); }
+  void Download(std::span<const Transfer> transfers) override { Copy(transfers); }
 
   std::unique_ptr<GpuRecording> Record(const Plan& plan, const Placement& placement,
                                        bool profiles) override {
@@ -34,6 +29,18 @@ class Driver final : public GpuDriver {
   }
 
  private:
+  // Every run starts with the barrier that its kernels need after this.
+  void Copy(std::span<const Transfer> transfers) const {
+    constexpr VkPipelineStageFlags kTransfer = VK_PIPELINE_STAGE_TRANSFER_BIT;
+    const Owned<VkCommandPool> pool = context_.MakeCommandPool();
+    const VkCommandBuffer batch = context_.Record(pool.get(), [&](VkCommandBuffer commands) {
+      context_.Barrier(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | kTransfer, kTransfer);
+      RecordCopies(context_, commands, transfers);
+      context_.Barrier(commands, kTransfer, VK_PIPELINE_STAGE_HOST_BIT);
+    });
+    context_.Run({&batch, 1}, [] {});
+  }
+
   const Program& program_;
   const Context context_;
   const Pipelines pipelines_;

@@ -7,6 +7,7 @@ ferry_test(backend_test
     backend.cc
     kernels_test.cc
     limits_test.cc
+    operators_test.cc
     random_graph.cc
     random_graph_test.cc
   LIBRARIES ferry_differential ferry_fake_cuda ferry_ptx_machine ferry_vulkan_validation)

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/graph/builder.h"
+#include "compiler/graph/gradient.h"
 #include "tests/backends/differential.h"
 
 namespace ferry {
@@ -38,6 +39,12 @@ class Generator {
     graph_.AddOutput("y", values_.back());
     if (Between(0, 2) == 0) graph_.AddOutput("z", Pick(values_));
     graph_.RemoveDeadNodes();
+    // In float32, the last bits could put a value on the other side of a kink.
+    if (dtype_ == DType::kFloat64 && Between(0, 1) == 0) {
+      std::vector<std::string> names;
+      for (const Graph::Port& port : graph_.inputs()) names.push_back(port.name);
+      graph_ = Differentiate(graph_, names);
+    }
     return {std::move(graph_), sizes_};
   }
 
@@ -98,7 +105,8 @@ class Generator {
         &Generator::Unary,   &Generator::Binary, &Generator::Binary, &Generator::Reshaped,
         &Generator::Shuffle, &Generator::Slice,  &Generator::Pad,    &Generator::Concat,
         &Generator::Gather,  &Generator::Reduce, &Generator::Norm,   &Generator::Pool,
-        &Generator::Matmul,  &Generator::Conv,   &Generator::Conv,   &Generator::Choose};
+        &Generator::Matmul,  &Generator::Conv,   &Generator::Conv,   &Generator::Choose,
+        &Generator::Layers,  &Generator::Layers, &Generator::Resize, &Generator::Scatter};
     return (this->*kSteps[random_() % kSteps.size()])(x);
   }
 
@@ -199,7 +207,8 @@ class Generator {
   Value Norm(Value x) {
     if (Between(0, 1) == 0)
       return graph_.Add(Pick({"softmax", "log_softmax"}), {x}, {{"axis", Axis(x)}});
-    return graph_.Add("layer_norm", {x, Partner(x)}, {{"axes", SomeAxes(x)}, {"eps", 0.1}});
+    return graph_.Add("layer_norm", {x, ExpandRank(Partner(x), x.rank())},
+                      {{"axes", SomeAxes(x)}, {"eps", 0.1}});
   }
 
   // Fills `taps` for a window that fits.
@@ -251,6 +260,65 @@ class Generator {
     const double scale = ScaleFor(Product(taps));
     taps.insert(taps.begin(), groups * (groups == *channels ? Pick({1, 1, 2}) : Awkward()));
     return graph_.Add("conv", {x, Weights(taps, scale)}, attrs);
+  }
+
+  Value Resize(Value x) {
+    switch (Between(0, 3)) {
+      case 0: return Apply("dilate", {x}, {{"strides", Replace(Shape(x.rank(), 1), Axis(x), {2})}});
+      case 1: return Apply("lrn", {x}, {{"size", Between(2, 5)}, {"axis", Axis(x)}, {"alpha", 1}});
+      case 2:
+        return Apply("adaptive_avg_pool", {x},
+                     {{"output_size", Shape(std::max(x.rank() - 2, 0), Between(1, 4))}});
+      default:
+        return Apply("upsampling", {x},
+                     {{"scale_h", Pick({1.0, 2.0})},
+                      {"scale_w", 2.0},
+                      {"method", Pick({"nearest", "bilinear"})}});
+    }
+  }
+
+  Value Scatter(Value x) {
+    const Value gathered = Gather(x);
+    const Node& gather = gathered.node();
+    return Apply("scatter_add", {Unary(x), gather.inputs[1], gathered}, gather.attrs);
+  }
+
+  // A few layers of a network, all in one layout, from and back to channels first.
+  Value Layers(Value x) {
+    if (x.rank() != 4 || !x.shape()[1].constant()) Fail("not an image");
+    const std::string layout = Pick({"NHWC", "HWCN", "CNWH", "NCHW4c", "NHWC2c"});
+    const auto transform = [](Value v, const std::string& from, const std::string& to) {
+      return Apply("layout_transform", {v}, {{"src_layout", from}, {"dst_layout", to}});
+    };
+    const Size channels = Pick({4, 8, 12});
+    const auto convolve = [&](Value v, const Size& inputs, const std::string& from) {
+      const int taps = Pick({1, 3});
+      return Apply("conv2d",
+                   {v, Weights({taps, taps, inputs, channels}, ScaleFor(inputs * taps * taps))},
+                   {{"padding", Shape(4, taps / 2)},
+                    {"layout", from},
+                    {"kernel_layout", "HWIO"},
+                    {"out_layout", layout}});
+    };
+    const Attrs in_layout = {{"layout", layout}};
+    Value y = convolve(x, x.shape()[1], "NCHW");
+    for (int layers = Between(1, 3); layers > 0; --layers) {
+      switch (Between(0, 5)) {
+        case 0: y = y + convolve(Unary(y), channels, layout); break;
+        case 1: y = y * Apply("global_max_pool", {y}, in_layout); break;
+        case 2:
+          y = Apply("scale_shift", {y, Weights({channels}), Weights({channels})}, in_layout);
+          break;
+        case 3:
+          y = Apply("group_norm", {y}, {{"layout", layout}, {"groups", 2}, {"eps", 0.1}});
+          break;
+        case 4: y = PadAxis(y, static_cast<int>(layout.find('H')), 1, 2); break;
+        default:
+          y = Apply("max_pool", {y},
+                    {{"layout", layout}, {"pool_size", Shape{2, 2}}, {"padding", Shape(4, 1)}});
+      }
+    }
+    return transform(y, layout, "NCHW");
   }
 
   std::mt19937 random_;

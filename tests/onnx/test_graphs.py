@@ -69,7 +69,7 @@ def test_one_error_lists_every_unsupported_node():
 def test_unsupported_uses_of_supported_operators_are_listed_together():
     model = parse(
         """(float[2,3] x) => (float[2,3] y) {
-            a = Mod<fmod=1>(x, x)
+            a = Dropout(x, ratio, training)
             b = Dropout(x, ratio, training)
             y = Add(a, b)
         }""",
@@ -77,7 +77,7 @@ def test_unsupported_uses_of_supported_operators_are_listed_together():
         training=True,
     )
     message = refusal(model, {"x": X})
-    assert 'node "Mod#0" (Mod, opset 18): the remainder of floats' in message
+    assert 'node "Dropout#0" (Dropout, opset 18): dropping elements at random' in message
     assert 'node "Dropout#1" (Dropout, opset 18): dropping elements at random' in message
 
 

@@ -5,10 +5,22 @@
 >>> session.bench({"input": photo}).median_ms
 """
 
-from ferry import _native
+from ferry import _native, ops
 from ferry._error import Error
+from ferry._graph import Graph, Value, grad
 from ferry._module import Module, compile
 from ferry._session import BenchResult, Session, TensorInfo
 
-__all__ = ["BenchResult", "Error", "Module", "Session", "TensorInfo", "compile"]
+__all__ = [
+    "BenchResult",
+    "Error",
+    "Graph",
+    "Module",
+    "Session",
+    "TensorInfo",
+    "Value",
+    "compile",
+    "grad",
+    "ops",
+]
 __version__ = _native.version

@@ -4,8 +4,12 @@ import math
 import numbers
 import os
 from collections.abc import Mapping, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ferry import _native
 from ferry._error import Error
 
 Path = str | os.PathLike[str]
@@ -49,12 +53,59 @@ def seconds(what: str, value: object) -> float:
     return float(value)
 
 
-def dims(sizes: object) -> dict[str, int]:
-    if sizes is None:
+def dims(given: object) -> dict[str, int]:
+    if given is None:
         return {}
-    if not isinstance(sizes, Mapping):
-        refuse("dims", "a dict from names to sizes", sizes)
+    if not isinstance(given, Mapping):
+        refuse("dims", "a dict from names to sizes", given)
     return {
-        text("a dimension's name", name): whole(f'dimension "{name}"', size, 0, bits=63)
-        for name, size in sizes.items()
+        text("a dimension's name", name): whole(f'dimension "{name}"', value, 0, bits=63)
+        for name, value in given.items()
     }
+
+
+def array(what: str, value: ArrayLike, expected: str = "numeric") -> NDArray[Any]:
+    """The array in C order and this machine's byte order. It copies only if it has to."""
+    try:
+        dense = np.asarray(value, order="C")
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise Error(f"{what} is not an array: {error}") from error
+    if dense.dtype.kind not in "biuf" or dense.itemsize > 8:
+        raise Error(f"{what} must be {expected}, but it is {dense.dtype}")
+    return dense if dense.dtype.isnative else dense.astype(dense.dtype.newbyteorder("="))
+
+
+def dtype(what: str, value: Any) -> str:
+    """The name of a type, which is given by its name or as NumPy's."""
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, np.dtype | type) or np.dtype(value).kind not in "biuf":
+        refuse(what, 'a type such as "float32"', value)
+    return str(np.dtype(value).name)
+
+
+def size(what: str, value: object) -> int | str:
+    """A whole number, or a symbol or an expression of symbols."""
+    if isinstance(value, str) and value:
+        return value
+    if not isinstance(value, numbers.Integral | np.bool_) or abs(int(value)) >= 2**63:
+        refuse(what, "a whole number, or the name of a dimension", value)
+    return int(value)
+
+
+def sizes(what: str, values: object) -> list[int | str]:
+    """One size stands for a list of one."""
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if isinstance(values, str) or not isinstance(values, Sequence):
+        return [size(what, values)]
+    return [size(f"each of {what}", value) for value in values]
+
+
+def model_file(model: object, expected: str) -> _native.Model:
+    """Reads a model that is given by its path or its bytes."""
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _native.Model.parse(bytes(model))
+    if not isinstance(model, str | os.PathLike):
+        refuse("model", expected, model)
+    return _native.Model.open(path("model", model))

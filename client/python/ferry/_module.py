@@ -1,10 +1,10 @@
 """Compiling ahead of time."""
 
-import os
 from collections.abc import Mapping, Sequence
 
 from ferry import _arguments, _native
 from ferry._error import Error
+from ferry._graph import Graph
 
 
 class Module:
@@ -18,17 +18,17 @@ class Module:
         self._compiled.save(_arguments.path("path", path))
 
 
-Model = _arguments.Path | bytes | Module
+Model = _arguments.Path | bytes | Graph | Module
 
 
 def open_model(model: Model) -> _native.Model:
     if isinstance(model, Module):
         return model._compiled
-    if isinstance(model, bytes | bytearray | memoryview):
-        return _native.Model.parse(bytes(model))
-    if not isinstance(model, str | os.PathLike):
-        _arguments.refuse("model", "a path, the bytes of a model, or a ferry.Module", model)
-    return _native.Model.open(_arguments.path("model", model))
+    if isinstance(model, Graph):
+        return model._graph.model()
+    return _arguments.model_file(
+        model, "a path, the bytes of a model, a ferry.Graph or a ferry.Module"
+    )
 
 
 def compile(
@@ -38,7 +38,7 @@ def compile(
     *,
     precision: str = "fp32",
 ) -> Module:
-    """Compiles a model, given by its path or its bytes, for one target or several.
+    """Compiles a model, a Graph or a file given by its path or its bytes, for one target or several.
 
     `dims` fixes symbolic dimensions. The module takes any size for the others.
     """

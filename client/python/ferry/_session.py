@@ -23,6 +23,7 @@ class TensorInfo:
     name: str
     shape: list[int | str]
     dtype: np.dtype[Any]
+    has_default: bool = False
 
     @property
     def type(self) -> str:
@@ -60,7 +61,8 @@ class Session:
     """A model compiled for a device and loaded there. Several threads may share one.
 
     Args:
-        model: the path or the bytes of an ONNX model, a .fg graph or a .ferry module; or a Module.
+        model: the path or the bytes of an ONNX model, a .fg graph or a .ferry module; or a Graph or
+            a Module.
         device: an id, a kind, an agent's name, or labels.
         server: an agent's "HOST:PORT", or "ssh://USER@BOARD". None takes $FERRY_SERVER; without
             one, or with "", the model runs in this process.
@@ -69,6 +71,8 @@ class Session:
         token: must be None, as agents have no authentication.
         timeout: the limit on one execution, in seconds.
         queue_timeout: the limit on waiting for a busy device, in seconds.
+        state: from the names of inputs to those of the outputs that feed them in the next run.
+            Their values stay on the device. Each starts as its input's default, or as zeros.
     """
 
     def __init__(
@@ -83,7 +87,10 @@ class Session:
         precision: str = "fp32",
         timeout: float | None = None,
         queue_timeout: float | None = None,
+        state: Mapping[str, str] | None = None,
     ) -> None:
+        if not isinstance(state, Mapping | None):
+            _arguments.refuse("state", "a dict from input names to output names", state)
         if token is not None:
             raise Error("this version cannot send a token; leave it out", "UNIMPLEMENTED")
         self._session = _native.Session.open(
@@ -94,9 +101,17 @@ class Session:
             precision=_arguments.text("precision", precision),
             timeout=_arguments.seconds("timeout", timeout),
             queue_timeout=_arguments.seconds("queue_timeout", queue_timeout),
+            state={
+                _arguments.text("an input's name", name): _arguments.text(
+                    "an output's name", output
+                )
+                for name, output in (state or {}).items()
+            },
             model=open_model(model),
         )
         self._model_name = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
+        self._state_names = list(state or ())
+        self._types = {info.name: info.dtype.name for info in self.get_inputs()}
         self._output_index = {output.name: i for i, output in enumerate(self.get_outputs())}
 
     @property
@@ -111,13 +126,16 @@ class Session:
         return _tensor_infos(self._session.outputs())
 
     def run(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[NDArray[Any]]:
-        """Runs the model once. Returns the outputs named or, with None or [], all in order."""
+        """Runs the model once. Returns the outputs named or, with None or [], all in order.
+
+        An output that is state leaves the device only if it is returned. A feed for a state sets it.
+        """
         names = [] if output_names is None else _arguments.texts("output_names", output_names)
         for name in names:
             if name not in self._output_index:
                 known = ", ".join(f'"{output}"' for output in self._output_index)
                 raise Error(f'the model has no output "{name}"; its outputs are: {known}')
-        outputs = self._session.run(self._arrays(input_feed))
+        outputs = self._session.run(self._arrays(input_feed), names or list(self._output_index))
         return [outputs[self._output_index[name]] for name in names] if names else outputs
 
     def bench(self, feeds: Feeds | None = None, *, runs: int | None = None) -> BenchResult:
@@ -129,27 +147,34 @@ class Session:
         )
         return BenchResult(**json.loads(report)["results"][0])
 
+    def reset(self) -> None:
+        """Returns all the state to its first values."""
+        self._session.reset()
+
+    def get_state(self, name: str | None = None) -> Any:
+        """The value of the state of one input; or with no name, a dict of them all."""
+        if name is None:
+            return {each: self.get_state(each) for each in self._state_names}
+        return self._session.get_state(_arguments.text("name", name))
+
+    def set_state(self, name: str | Feeds, value: ArrayLike | None = None) -> None:
+        """Sets the state of one input, or given a dict, of several."""
+        if isinstance(name, str) and value is None:
+            raise Error(f'set_state needs a value for "{name}"')
+        values: Any = {name: value} if isinstance(name, str) else name
+        for each, array in self._arrays(values).items():
+            self._session.set_state(each, array)
+
     def _arrays(self, feeds: Feeds) -> dict[str, NDArray[Any]]:
         if not isinstance(feeds, Mapping):
             _arguments.refuse("the feeds", "a dict from input names to arrays", feeds)
         return {
-            _arguments.text("an input's name", name): self._dense(name, value)
+            _arguments.text("an input's name", name): _arguments.array(
+                f'input "{name}"', value, self._types.get(name, "numeric")
+            )
             for name, value in feeds.items()
         }
 
-    def _dense(self, name: str, value: ArrayLike) -> NDArray[Any]:
-        """The array in C order and this machine's byte order. It copies only if it has to."""
-        try:
-            array = np.asarray(value, order="C")
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise Error(f'input "{name}" is not an array: {error}') from error
-        if array.dtype.kind not in "biuf" or array.itemsize > 8:
-            expected = {info.name: info.dtype.name for info in self.get_inputs()}
-            raise Error(
-                f'input "{name}" must be {expected.get(name, "numeric")}, but it is {array.dtype}'
-            )
-        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
-
-def _tensor_infos(ports: list[tuple[str, list[int | str], str]]) -> list[TensorInfo]:
-    return [TensorInfo(name, shape, np.dtype(dtype)) for name, shape, dtype in ports]
+def _tensor_infos(ports: list[tuple[str, list[int | str], str, bool]]) -> list[TensorInfo]:
+    return [TensorInfo(name, shape, np.dtype(dtype), rest) for name, shape, dtype, rest in ports]

@@ -188,9 +188,11 @@ Value* Emitter::CheckedIndex(const Expr& check) {
   Value* value = Emit(check.arg(0), lanes);
   Value* extent = math_.Spread(b_.CreateSExt(Emit(check->sizes[0]), b_.getInt64Ty()), lanes);
   Value* valid = b_.CreateICmpULT(value, extent);
-  Value* fails = b_.CreateAnd(b_.CreateNot(valid), Emit(check.arg(1), lanes));
-  const auto code = std::ranges::find(lowered_.errors, check->text) - lowered_.errors.begin() + 1;
-  Branch(lanes == 1 ? fails : b_.CreateOrReduce(fails), [&] { ReportError(b_.getInt32(code)); });
+  if (!check->text.empty()) {
+    Value* fails = b_.CreateAnd(b_.CreateNot(valid), Emit(check.arg(1), lanes));
+    const auto code = std::ranges::find(lowered_.errors, check->text) - lowered_.errors.begin() + 1;
+    Branch(lanes == 1 ? fails : b_.CreateOrReduce(fails), [&] { ReportError(b_.getInt32(code)); });
+  }
   return AsIndex(b_.CreateSelect(valid, value, llvm::Constant::getNullValue(value->getType())));
 }
 

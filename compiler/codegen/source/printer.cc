@@ -312,14 +312,16 @@ class Printer {
     const std::string valid =
         Let(kBoolType,
             math_.Apply(Opcode::kLess, kUnsigned, {math_.Cast(value, kSigned, kUnsigned), extent}));
-    std::string fails = math_.Apply(Opcode::kNot, kBoolType, {valid});
-    if (!check.arg(1).Is(true)) {
-      fails = math_.Apply(Opcode::kAnd, kBoolType, {fails, Print(check.arg(1), lane)});
+    if (!check->text.empty()) {
+      std::string fails = math_.Apply(Opcode::kNot, kBoolType, {valid});
+      if (!check.arg(1).Is(true)) {
+        fails = math_.Apply(Opcode::kAnd, kBoolType, {fails, Print(check.arg(1), lane)});
+      }
+      const auto place = std::ranges::find(lowered_.errors, check->text) - lowered_.errors.begin();
+      out_.Open("if (" + fails + ")");
+      memory_.ReportError(static_cast<int>(place) + 1);
+      out_.Close();
     }
-    const auto place = std::ranges::find(lowered_.errors, check->text) - lowered_.errors.begin();
-    out_.Open("if (" + fails + ")");
-    memory_.ReportError(static_cast<int>(place) + 1);
-    out_.Close();
     return Let(kIndexType, math_.Select(kIndexType, valid, math_.Cast(value, kSigned, kIndexType),
                                         math_.Constant(0)));
   }

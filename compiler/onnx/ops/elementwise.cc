@@ -32,9 +32,6 @@ ImportFunction Formula(Value (*function)(NodeReader&, Value x)) {
 
 Value Not(Value x) { return Apply("logical_not", {x}); }
 Value Differ(Value a, Value b) { return Not(Apply("equal", {a, b})); }
-Value Below(Value x, double bound) { return Apply("less", {x, ScalarLike(x, bound)}); }
-Value Above(Value x, double bound) { return Apply("greater", {x, ScalarLike(x, bound)}); }
-Value Where(Value condition, Value a, Value b) { return Apply("where", {condition, a, b}); }
 
 // Whether an odd one among these integers may become even as a float32.
 bool MayRoundToEven(Value integers) {
@@ -69,9 +66,7 @@ Value ImportPow(NodeReader& n) {
 Value ImportMod(NodeReader& n) {
   const Value a = n.In(0);
   const Value b = n.In(1);
-  // For floats, a - trunc(a/b)*b is not the exact remainder that ONNX asks for.
-  if (IsFloat(a.dtype())) Unsupported("the remainder of floats is not supported");
-  const Value remainder = a - a / b * b;
+  const Value remainder = Apply("mod", {a, b});
   if (n.Flag("fmod") || IsUnsigned(a.dtype())) return remainder;
   const Value has_wrong_sign = Where(Below(b, 0), Above(remainder, 0), Below(remainder, 0));
   return Where(has_wrong_sign, remainder + b, remainder);

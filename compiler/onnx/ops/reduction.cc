@@ -12,15 +12,10 @@ using Axes = std::vector<int>;
 // Reduces over axes, of which there may be none, and keeps them with size 1.
 using Reducer = std::function<Value(Value x, const Axes& axes)>;
 
-Value Reduce(std::string_view op, Value x, const Axes& axes) {
-  return axes.empty() ? x : Apply(op, {x}, {{"axes", axes}});
-}
-
 Reducer Plain(std::string_view op) {
   return [=](Value x, const Axes& axes) { return Reduce(op, x, axes); };
 }
 
-Value Sum(Value x, const Axes& axes) { return Reduce("reduce_sum", x, axes); }
 Value ToFloat(Value x) { return IsFloat(x.dtype()) ? Widen(x) : Cast(x, DType::kFloat64); }
 
 Value L1(Value x, const Axes& axes) { return Sum(Apply("abs", {x}), axes); }

@@ -21,7 +21,8 @@ constexpr int kReductionVectors = 4;
 
 // Whether an innermost reduction is long and contiguous enough to run in vectors of its own.
 bool RunsInVectors(const Expr& reduce, int lanes) {
-  return reduce.lanes() == 1 && !ProvablyAtMost(ExtentOf(reduce.arg(0)), lanes - 1) &&
+  return reduce.lanes() == 1 && TermCount(reduce).size() &&
+         !ProvablyAtMost(ExtentOf(reduce.arg(0)), lanes - 1) &&
          PartsOf(reduce.arg(1), Opcode::kReduce).empty() && !Gathers(reduce.arg(1), reduce.arg(0));
 }
 
@@ -102,7 +103,7 @@ class LoopNest {
     const auto prefers_own = [&](const Expr& r) {
       return Gathers(r, last) && RunsInVectors(r, lanes);
     };
-    if (std::ranges::any_of(reductions, prefers_own)) return;
+    if (std::ranges::any_of(reductions, prefers_own) || CountVaries(reductions, last)) return;
     const bool reduces =
         std::ranges::any_of(reductions, [&](const Expr& r) { return Uses(r, last); });
     vector_variable_ = last;

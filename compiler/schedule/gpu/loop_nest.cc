@@ -48,7 +48,7 @@ class Generator {
     row_ = {extents.begin() + outer, extents.end()};
     if (!reductions.empty()) ChooseTeam(reductions, gpu);
     if (team_ == 1 && outer > 0 && loops_.variables[outer - 1].get() == last.get() &&
-        rows_.back() % kLanes == 0) {
+        rows_.back() % kLanes == 0 && !CountVaries(reductions, last)) {
       lanes_ = kLanes;
       rows_.back() = rows_.back() / kLanes;
     }
@@ -93,6 +93,7 @@ class Generator {
 
   void ChooseTeam(const std::vector<Expr>& reductions, const GpuTarget& gpu) {
     const Expr& outermost = reductions.back();
+    if (!TermCount(outermost).size()) return;
     const int64_t terms = ExtentOf(outermost.arg(0)).constant().value_or(kTypicalTerms);
     const int64_t rows = std::max<int64_t>(Product(rows_).constant().value_or(kTypicalRows), 1);
     interleaved_ = Gathers(outermost.arg(1), outermost.arg(0));

@@ -62,7 +62,7 @@ TEST(GraphText, InfersTypesOmitsDefaultsAndPrintsImpliedChecks) {
                      {.origins = false}),
             R"(ferry 1
 graph(%a: float32[n], %b: float32[m]) {
-  require n == m "node \"Add\": the shapes [n] and [m] do not broadcast"
+  require n == m "node \"Add\": the shapes [n] and [m] do not broadcast, in \"a\" and \"b\""
   %1: float32[n] = add(%a, %b)
   %2: float32[n] = softmax(%1)
   return y = %2

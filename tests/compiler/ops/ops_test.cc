@@ -45,6 +45,9 @@ TEST(Operators, Elementwise) {
        "int64[5]{-2, -2, -3, -3, 0}"},
       {"power(int32[5]{3, -2, 2, -1, 0}, int32[5]{6, 3, -1, -3, 0})",
        "int32[5]{729, -8, 0, -1, 1}"},
+      {"mod(float32[6]{5.5, -5.5, 1, 1, inf, 1e30}, float32[6]{-2, 2, inf, 0, 1, 7})",
+       "float32[6]{1.5, -1.5, 1, nan, nan, 1}"},
+      {"mod(int8[3]{-128, -7, 7}, int8[3]{-1, 2, 0})", "int8[3]{0, -1, 0}"},
       {"add(float16[2]{2048, 65504}, float16[2]{1, 16})", "float16[2]{2048, inf}"},
       {"relu(float32[3]{-1, 2, nan})", "float32[3]{0, 2, nan}"},
       {"leaky_relu(float32[2]{-2, 2}; alpha=0.25)", "float32[2]{-0.5, 2}"},
@@ -161,7 +164,7 @@ TEST(Operators, NameWhatIsWrongWithTheirArguments) {
       {"concat(%x, %w; axis=1)", "differ outside axis 1"},
       {"pad(%v; pads=[-2,-2])", "crop more than"},
       {"pad(%v; pads=[1])", "needs 2 values"},
-      {"pad(%v; pads=[1,1], mode=mirror)", "must be constant, edge, reflect or wrap"},
+      {"pad(%v; pads=[1,1], mode=mirror)", "must be one of: constant, edge, reflect"},
       {"gather(%v, %v)", "must hold integers"},
       {"reduce_sum(%x; axes=[1,-3])", "names an axis twice"},
       {"softmax(%v; axis=1)", "names axis 1, but \"x\" float32[3] has 1 axes"},
@@ -172,7 +175,7 @@ TEST(Operators, NameWhatIsWrongWithTheirArguments) {
       {"conv(%x, %w)", "the weight has 2 input channels, but \"x\" float32[1,4,5,5] has 4"},
       {"conv(%x, %w; groups=2, strides=[0,1])", "must be numbers above 0"},
       {"max_pool(%x; pool_size=[6,1])", "a window of 6 does not fit axis 2"},
-      {"max_pool(%x; pool_size=[2,2], layout=NHW)", "an order of the letters NCHW"},
+      {"max_pool(%x; pool_size=[2,2], layout=NHWD)", "an order of the letters NCHW"},
       {"fused(%v) graph(%a: int8[3]) { return y = %a }", "the region of fused takes int8[3]"},
   };
   for (const auto& [call, error] : cases) {
@@ -193,11 +196,13 @@ TEST(Operators, FollowAChangeOfLayout) {
         "concat(%x, %x; axis=1)", "pad(%x; pads=[0,1,2,-1,1,0,0,3], mode=reflect)",
         "reduce_max(%x; axes=[1,-1])", "arg_min(%x; axis=2)", "softmax(%x)",
         "layer_norm(%x; axes=[1,2])", "max_pool(%x; pool_size=[3,2], strides=[2,1])",
-        "avg_pool(%x; pool_size=[2,3], padding=[1,0,0,2])"}) {
+        "avg_pool(%x; pool_size=[2,3], padding=[1,0,0,2])",
+        "window_sum(%x; axis=1, before=1, after=0)",
+        "spread(%x; begin=[0,4,-1,1], shape=[2,5,9,3], step=[1,-2,2,1])"}) {
     for (const Permutation& order : {Permutation{0, 2, 3, 1}, Permutation{3, 0, 2, 1}}) {
       Graph graph = Parse("graph(%x: float64[2,3,5,4]) { %y = " + call + " return y = %y }");
       const Node& node = graph.outputs()[0].value.node();
-      Attrs attrs = node.op->layout(Call(node), order);
+      Attrs attrs = node.op->layout(Call(node), order).value();
       attrs.insert(node.attrs.begin(), node.attrs.end());
       const Values inputs(node.inputs.size(), Transpose(node.inputs[0], order));
       graph.AddOutput("z", Transpose(graph.Add(node.op->name, inputs, attrs), Inverse(order)));

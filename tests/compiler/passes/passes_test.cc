@@ -138,6 +138,34 @@ TEST(AssignLayouts, MovesATransposePastWhatCanFollowIt) {
       %1 = max_pool(%x; pool_size=[2,2], layout=NHWC) %2 = softmax(%1; axis=3) return y = %2 })");
 }
 
+TEST(AssignLayouts, FollowsAReshapeOnlyIfItKeepsNeighboursTogether) {
+  const std::string start = "graph(%x: float32[n,5,7,8]) { %1 = transpose(%x; order=[0,3,1,2]) ";
+  ExpectRewrites(AssignLayouts, start + "%2 = reshape(%1; shape=[n,2,4,35]) return y = %2 }",
+                 R"(graph(%x: float32[n,5,7,8]) {
+      %1 = reshape(%x; shape=[n,35,2,4]) %2 = transpose(%1; order=[0,2,3,1]) return y = %2 })");
+  ExpectUnchanged(AssignLayouts, start + "%2 = reshape(%1; shape=[n,40,7]) return y = %2 }");
+}
+
+TEST(Pipeline, MakesOneKernelAndOneBufferOfTenElementwiseOperators) {
+  const Graph fused = AllPasses(Parse(R"(graph(%x: float32[n,7]) {
+      %1 = abs(%x) %2 = sqrt(%1) %3 = negative(%2) %4 = exp(%3) %5 = clip(%4; min=0.1, max=0.9)
+      %6 = log(%5) %7 = multiply(%6, %x) %8 = tanh(%7) %9 = leaky_relu(%8) %10 = sigmoid(%9)
+      return y = %10 })"));
+  EXPECT_EQ(Outline(fused),
+            "[abs sqrt negative exp maximum minimum log multiply tanh leaky_relu sigmoid]");
+  const MemoryPlan plan = PlanMemory(fused);
+  // The input's, and the output's.
+  ASSERT_EQ(plan.storages.size(), 2);
+  EXPECT_EQ(plan.storages[1].output, 0);
+}
+
+TEST(PlanMemory, LetsAScatterTakeTheBufferThatItAddsTo) {
+  const Graph fused = AllPasses(Parse(R"(graph(%x: float32[9,7], %i: int32[2], %u: float32[2,7]) {
+      %1 = softmax(%x) %2 = scatter_add(%1, %i, %u) return y = %2 })"));
+  EXPECT_EQ(Outline(fused), "[softmax] [scatter_add]");
+  EXPECT_EQ(PlanMemory(fused).storages.size(), 4);
+}
+
 TEST(Fuse, MakesOneKernelOfADiamond) {
   EXPECT_EQ(Outline(FuseForCpu(Parse(R"(graph(%x: float32[n]) {
       %1 = negative(%x) %2 = sigmoid(%1) %3 = multiply(%1, %2) %4 = abs(%3) return y = %4 })"))),

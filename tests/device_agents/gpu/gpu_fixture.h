@@ -38,6 +38,11 @@ inline Ints Outcome(Executable& executable, const Ints& x) {
   return {y.As<int32_t>().begin(), y.As<int32_t>().end()};
 }
 
+inline Ints StateOf(Executable& executable) {
+  const Tensor y = OrThrow(executable.ReadState(0, {}));
+  return {y.As<int32_t>().begin(), y.As<int32_t>().end()};
+}
+
 // Sets an environment variable for a while.
 class ScopedVariable {
  public:
@@ -58,8 +63,10 @@ class ScopedVariable {
 template <typename Adapter>
 class BackEndTest : public testing::Test {
  protected:
-  absl::StatusOr<std::unique_ptr<Executable>> TryLoad(const Module& module) {
-    return MakeGpuDevice(std::make_shared<Adapter>(adapter_), "test/gpu:0", {})->Load(module, {});
+  absl::StatusOr<std::unique_ptr<Executable>> TryLoad(const Module& module,
+                                                      const LoadOptions& options = {}) {
+    return MakeGpuDevice(std::make_shared<Adapter>(adapter_), "test/gpu:0", {})
+        ->Load(module, options);
   }
   std::unique_ptr<Executable> Load(const ModuleBuilder& builder) {
     return OrThrow(TryLoad(builder.Build()));
@@ -82,8 +89,8 @@ class AnyGpuTest : public testing::TestWithParam<GpuSetUp> {
   void SetUp() override { GetParam().open(adapter_); }
 
   const std::string& kind() const { return adapter_->kind; }
-  std::unique_ptr<Executable> Load(const ModuleBuilder& builder) {
-    return OrThrow(MakeGpuDevice(adapter_, "test/gpu:0", {})->Load(builder.Build(), {}));
+  std::unique_ptr<Executable> Load(const ModuleBuilder& builder, const LoadOptions& options = {}) {
+    return OrThrow(MakeGpuDevice(adapter_, "test/gpu:0", {})->Load(builder.Build(), options));
   }
 
   std::shared_ptr<GpuAdapter> adapter_;

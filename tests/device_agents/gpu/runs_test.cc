@@ -103,6 +103,27 @@ TEST_P(AnyGpuTest, BuffersMayLieInDifferentAllocations) {
               {"node \"add\"", "4100 bytes", "4096"});
 }
 
+TEST_P(AnyGpuTest, HoldsStateOfAnyLength) {
+  const auto executable = Load(Chain(kind(), 2), {.state = {{0, 0}}});
+  ExpectError(executable->Run({}, {}), StatusCode::kFailedPrecondition, {"\"x\" has no value"});
+  for (const int count : {65, 0, 4'500'001, 3}) {
+    OrThrow(executable->WriteState(0, Feed(Ramp(count))[0], {}));
+    for (int run = 0; run < 3; ++run) EXPECT_TRUE(OrThrow(executable->Run({}, {})).outputs.empty());
+    OrThrow(executable->Bench({}, {.runs = 1, .warm_up = absl::ZeroDuration()}, {}));
+    EXPECT_TRUE(StateOf(*executable) == Ramp(count, 600)) << count;
+  }
+}
+
+TEST_P(AnyGpuTest, ARunThatFailsLeavesTheState) {
+  ModuleBuilder builder(kind());
+  builder.Launch("gather", {kX, kY, builder.Constant({1, 7})}, 2);
+  const auto executable = Load(builder, {.state = {{0, 0}}});
+  OrThrow(executable->WriteState(0, Feed({0, 1})[0], {}));
+  OrThrow(executable->Run({}, {}));
+  ExpectError(executable->Run({}, {}), StatusCode::kInvalidArgument, {"too large"});
+  EXPECT_EQ(StateOf(*executable), (Ints{1, 7}));
+}
+
 TEST_P(AnyGpuTest, AnyThreadMayCallAndUnload) {
   auto executable = Load(Chain(kind(), 2));
   std::thread([&] { EXPECT_EQ(Outcome(*executable, Ramp(70)), Ramp(70, 200)); }).join();

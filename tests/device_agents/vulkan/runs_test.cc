@@ -172,6 +172,27 @@ TEST_P(VulkanBothWaysTest, AfterALostDeviceTheNextCallWorks) {
   }
 }
 
+TEST_P(VulkanBothWaysTest, StateIsNeitherCopiedNorQuietlyLost) {
+  const auto executable = OrThrow(TryLoad(Chain(kKind, 1).Build(), {.state = {{0, 0}}}));
+  const Tensor first = Feed(Ramp(9))[0];
+  OrThrow(executable->WriteState(0, first, {}));
+  spy_.calls.clear();
+  for (int run = 0; run < 5; ++run) OrThrow(executable->Run({}, {}));
+  // One recording for each side, and each copies only the scalars.
+  EXPECT_EQ(spy_.calls["vkBeginCommandBuffer"], 2);
+  EXPECT_EQ(spy_.calls["vkCmdCopyBuffer"], adapter_.shares_memory ? 0 : 2);
+
+  spy_.intercept = [](const std::string& function) {
+    return function == "vkQueueSubmit" ? VK_ERROR_DEVICE_LOST : VK_SUCCESS;
+  };
+  ExpectError(executable->Run({}, {}), StatusCode::kUnavailable, {"lost"});
+  spy_.intercept = nullptr;
+  ExpectError(executable->Run({}, {}), StatusCode::kDataLoss, {"state", "reset"});
+  OrThrow(executable->WriteState(0, first, {}));
+  OrThrow(executable->Run({}, {}));
+  EXPECT_EQ(StateOf(*executable), Ramp(9, 100));
+}
+
 // Validation also reports any object that a failure leaks.
 TEST_P(VulkanBothWaysTest, MemoryMayRunOutInAnyCallToTheDriver) {
   const Module module = Chain(kKind, 2).Build();
