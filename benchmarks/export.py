@@ -63,7 +63,7 @@ def _calibrate(network: torch.nn.Module) -> torch.nn.Module:
     return network.eval()
 
 
-def _export(network: torch.nn.Module, feeds: models.Feeds, path: str, **options: Any) -> None:
+def export(network: torch.nn.Module, feeds: models.Feeds, path: str, **options: Any) -> None:
     # The newer exporter cannot write an opset as old as this one.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -100,9 +100,9 @@ def make(name: str, path: str) -> None:
         # Traced with padding, so that the graph keeps the mask.
         feeds = models.text_feeds([16, 9])
         axes = {tensor: {0: "batch", 1: "sequence"} for tensor in [*feeds, "output"]}
-        _export(make_network(name), feeds, path, dynamic_axes=axes)
+        export(make_network(name), feeds, path, dynamic_axes=axes)
     else:
-        _export(make_network(name), models.image_feeds(seed=0), path)
+        export(make_network(name), models.image_feeds(seed=0), path)
 
 
 if __name__ == "__main__":
