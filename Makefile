@@ -3,6 +3,7 @@
 #   make demo     run a trained model on the CPU, on Vulkan and on an emulated ARM board
 #   make test     run the C++ tests, then the Python tests
 #   make test-boards   run every test of emulated boards, of which `make test` runs a quick part
+#   make test-pytorch  check operators and whole models' gradients against PyTorch, which it installs
 #   make agent ARCH=aarch64|armv7|x86-64              the one-file agent, in dist/ARCH/
 #   make runtime ARCH=aarch64|armv7|riscv64|x86-64    the embedded runtime; GPUS=1 adds the GPUs
 #   make bench    time TensorFerry beside ONNX Runtime (options in ARGS); installs PyTorch
@@ -31,7 +32,7 @@ VENV := $(CURDIR)/.venv
 IN_BUILD := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python"
 CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h'))
 
-.PHONY: all demo test test-boards boards bench lint docs format clean configure build-packages \
+.PHONY: all demo test test-boards test-pytorch boards bench lint docs format clean configure build-packages \
   lint-packages
 
 all: configure
@@ -40,7 +41,7 @@ all: configure
 demo: configure
 	cmake --build build -j $(JOBS) --target ferry ferry-agent ferry_python
 	$(MAKE) agent ARCH=aarch64
-	@$(IN_BUILD) "$(VENV)/bin/python" examples/digits/demo.py
+	@$(IN_BUILD) "$(VENV)/bin/python" -m examples.digits.demo
 
 test: all boards
 	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
@@ -50,6 +51,10 @@ test-boards: all boards
 	$(MAKE) agent ARCH=x86-64
 	for arch in aarch64 armv7 x86-64; do $(MAKE) runtime ARCH=$$arch || exit; done
 	FERRY_TEST_EVERYTHING=1 $(IN_BUILD) "$(VENV)/bin/python" -m pytest tests/boards
+
+test-pytorch: all .venv/benchmarks.installed
+	$(IN_BUILD) "$(VENV)/bin/python" -m pytest -m pytorch tests/ops
+	$(IN_BUILD) "$(VENV)/bin/python" -m benchmarks.gradients
 
 # What the quick tests of boards run. sshd is only unpacked, as installing it would start it.
 boards: build-packages
