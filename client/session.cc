@@ -85,21 +85,21 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model,
   });
 }
 
-absl::StatusOr<Outputs> Session::Run(const Feeds& feeds, const std::set<std::string>& fetched) {
+absl::StatusOr<Outputs> Session::Run(const Feeds& feeds, const std::vector<std::string>& fetched) {
   return Catch([&] {
     return options_.state.empty() ? RunOn(*ProgramFor(feeds), feeds, {})
                                   : RunWithState(feeds, fetched);
   });
 }
 
-Outputs Session::RunWithState(Feeds feeds, const std::set<std::string>& fetched) {
+Outputs Session::RunWithState(Feeds feeds, const std::vector<std::string>& fetched) {
   const auto turn = StateTurn();
   const std::shared_ptr<const Program> program = TakeUpState(feeds);
   return RunOn(*program, feeds, fetched);
 }
 
 Outputs Session::RunOn(const Program& program, const Feeds& feeds,
-                       const std::set<std::string>& fetched) {
+                       const std::vector<std::string>& fetched) {
   const RunResult result =
       OrThrow(program.executable->Run(InOrder(program.passed, feeds), options_.call));
   if (!options_.state.empty())
@@ -109,7 +109,7 @@ Outputs Session::RunOn(const Program& program, const Feeds& feeds,
     const std::string* input = state_->InputFedBy(output.name);
     if (input == nullptr) {
       outputs.tensors.emplace_back(output.name, result.outputs.at(next++));
-    } else if (fetched.contains(output.name)) {
+    } else if (std::ranges::count(fetched, output.name) != 0) {
       outputs.tensors.emplace_back(output.name, state_->Get(*input));
     }
   }

@@ -7,7 +7,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -64,7 +63,7 @@ class Session {
 
   // Neither keeps a reference to the feeds, and a feed for a state sets it first. An output that is
   // state comes back only if `fetched` names it.
-  absl::StatusOr<Outputs> Run(const Feeds& feeds, const std::set<std::string>& fetched = {});
+  absl::StatusOr<Outputs> Run(const Feeds& feeds, const std::vector<std::string>& fetched = {});
   // Makes up the inputs that are absent, with a warning. The caller names the report's model. The
   // state does not move on.
   absl::StatusOr<BenchReport> Bench(Feeds feeds, const BenchOptions& options);
@@ -96,8 +95,9 @@ class Session {
   };
 
   // These throw Error.
-  Outputs RunWithState(Feeds feeds, const std::set<std::string>& fetched);
-  Outputs RunOn(const Program& program, const Feeds& feeds, const std::set<std::string>& fetched);
+  Outputs RunWithState(Feeds feeds, const std::vector<std::string>& fetched);
+  Outputs RunOn(const Program& program, const Feeds& feeds,
+                const std::vector<std::string>& fetched);
   // Completes the feeds, and has the program that suits them hold the state.
   std::shared_ptr<const Program> TakeUpState(Feeds& feeds);
   std::unique_lock<std::timed_mutex> StateTurn();

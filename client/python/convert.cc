@@ -28,6 +28,12 @@ std::string FromText(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
+std::vector<std::string> FromTexts(const nb::list& texts) {
+  std::vector<std::string> strings;
+  for (const nb::handle text : texts) strings.push_back(FromText(text));
+  return strings;
+}
+
 Tensor Borrow(const InputArray& array, const std::string& what) {
   const auto* dtype = std::ranges::find(kAllDTypes, array.dtype(), DlpackType);
   if (dtype == kAllDTypes.end()) Fail("%s has an unsupported type", what);

@@ -9,6 +9,7 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "common/size.h"
 #include "common/status.h"
@@ -23,6 +24,7 @@ using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 // Names in a model need not be UTF-8. As with file names, stray bytes become lone surrogates.
 nb::object ToText(const std::string& bytes, const char* errors = "surrogateescape");
 std::string FromText(nb::handle text);
+std::vector<std::string> FromTexts(const nb::list& texts);
 
 // Points into the array, which must outlive it. `what` is for an error.
 Tensor Borrow(const InputArray& array, const std::string& what);

@@ -129,10 +129,12 @@ GraphHandle Load(const Model& model, const nb::dict& dims) {
       Unlocked([&] { return Catch([&] { return Import(*source, options); }); }))};
 }
 
-GraphHandle Gradient(const GraphHandle& self, const nb::list& names) {
-  std::vector<std::string> wrt;
-  for (const nb::handle name : names) wrt.push_back(FromText(name));
-  return {std::make_shared<Graph>(Differentiate(Finished(self), wrt))};
+GraphHandle Gradient(const GraphHandle& self, const nb::list& wrt) {
+  return {std::make_shared<Graph>(Differentiate(Finished(self), FromTexts(wrt)))};
+}
+
+GraphHandle LiftWeights(const GraphHandle& self, const nb::list& names) {
+  return {std::make_shared<Graph>(WithWeightsAsInputs(*self.graph, FromTexts(names)))};
 }
 
 void Save(const GraphHandle& self, const std::filesystem::path& path) {
@@ -164,6 +166,7 @@ void DefineGraphs(nb::module_& native) {
       .def("inputs", [](const GraphHandle& self) { return ToDict(self, self.graph->inputs()); })
       .def("outputs", [](const GraphHandle& self) { return ToDict(self, self.graph->outputs()); })
       .def("gradient", Gradient)
+      .def("with_weights_as_inputs", LiftWeights)
       .def("text",
            [](const GraphHandle& self, int64_t longest) {
              return ToText(ToString(*self.graph, {.max_constant_elements = longest}));

@@ -87,8 +87,7 @@ std::unique_ptr<Session> OpenSession(const Model& model, const std::string& sele
 // Gives None for an output that is state, unless it is among `fetched`.
 nb::list Run(Session& session, const nb::dict& arrays, const nb::list& fetched) {
   const BorrowedFeeds feeds(arrays);
-  std::set<std::string> names;
-  for (const nb::handle name : fetched) names.insert(FromText(name));
+  const std::vector<std::string> names = FromTexts(fetched);
   const Outputs outputs = Unlocked([&] { return session.Run(feeds.get(), names); });
   nb::list result;
   for (auto next = outputs.tensors.begin(); const Port& output : session.outputs()) {

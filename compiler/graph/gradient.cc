@@ -36,32 +36,6 @@ std::string WeightName(const Node& node) {
        absl::StrJoin(names, ", "), unlisted == 0 ? "" : absl::StrFormat(", and %d more", unlisted));
 }
 
-// Makes inputs, in the order of `names`, of the weights among them.
-Graph WithWeightsAsInputs(const Graph& old, const std::vector<std::string>& names) {
-  std::multimap<std::string, Tensor> weights;
-  for (const auto& node : old.nodes()) {
-    if (!WeightName(*node).empty()) weights.emplace(WeightName(*node), *node->result().constant());
-  }
-  Graph graph = old.Clone();
-  std::set<std::string> lifted;
-  for (const std::string& name : names) {
-    if (FindPort(old.inputs(), name)) continue;
-    const auto [first, last] = weights.equal_range(name);
-    if (first == last) RefuseName(old, name);
-    const Tensor& value = first->second;
-    if (std::any_of(first, last, [&](const auto& other) { return other.second != value; })) {
-      Fail("two weights that differ are named \"%s\"; rename one", name);
-    }
-    graph.AddInput(name, TypeOf(value), value);
-    lifted.insert(name);
-  }
-  return Rewrite(graph, [&](Graph& into, const Node& node, const Values&) {
-    const std::string name = WeightName(node);
-    return !name.empty() && lifted.contains(name) ? Values{FindPort(into.inputs(), name)}
-                                                  : Values();
-  });
-}
-
 // Adds to a graph of primitive operators the nodes that carry gradients from its outputs back.
 class Backward {
  public:
@@ -121,6 +95,31 @@ std::string GradientName(const std::string& name, const std::vector<Graph::Port>
 }
 
 }  // namespace
+
+Graph WithWeightsAsInputs(const Graph& old, const std::vector<std::string>& names) {
+  std::multimap<std::string, Tensor> weights;
+  for (const auto& node : old.nodes()) {
+    if (!WeightName(*node).empty()) weights.emplace(WeightName(*node), *node->result().constant());
+  }
+  Graph graph = old.Clone();
+  std::set<std::string> lifted;
+  for (const std::string& name : names) {
+    if (FindPort(graph.inputs(), name)) continue;
+    const auto [first, last] = weights.equal_range(name);
+    if (first == last) RefuseName(old, name);
+    const Tensor& value = first->second;
+    if (std::any_of(first, last, [&](const auto& other) { return other.second != value; })) {
+      Fail("two weights that differ are named \"%s\"; rename one", name);
+    }
+    graph.AddInput(name, TypeOf(value), value);
+    lifted.insert(name);
+  }
+  return Rewrite(graph, [&](Graph& into, const Node& node, const Values&) {
+    const std::string name = WeightName(node);
+    return !name.empty() && lifted.contains(name) ? Values{FindPort(into.inputs(), name)}
+                                                  : Values();
+  });
+}
 
 Graph Differentiate(const Graph& graph, const std::vector<std::string>& wrt) {
   if (wrt.empty()) Fail("wrt is empty; name at least one input or weight");

@@ -90,6 +90,9 @@ struct Check {
   Relation relation;
   Size right;
   std::string reason;
+  // Only a node's symbolic form needs it, so it goes when that node is added afresh: by the parser,
+  // or with other sizes.
+  bool provisional = false;
 };
 
 // The functions that add to a graph throw Error on bad arguments, and then add no node.

@@ -51,7 +51,9 @@ Graph Rewrite(const Graph& old, const RewriteRule& rule) {
   const auto find = [&](Value value) {
     return value ? replacements[value.node().id][value.index()] : value;
   };
-  for (const Check& check : old.checks()) graph.Require(check);
+  // A rule may replace the node that a provisional check is for.
+  for (const Check& check : old.checks())
+    graph.Require({check.left, check.relation, check.right, check.reason});
   for (const auto& [name, value] : old.inputs()) {
     replacements[value.node().id] = {graph.AddInput(name, value.type(), old.DefaultOf(name))};
   }

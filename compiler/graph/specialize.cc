@@ -99,7 +99,8 @@ std::vector<Graph::Port> CopyNodes(const Graph& old, const Values& inputs,
     return value ? copies[value.node().id][value.index()] : value;
   };
   for (size_t i = 0; i < inputs.size(); ++i) copies[old.inputs()[i].value.node().id] = {inputs[i]};
-  for (const auto& [left, relation, right, reason] : old.checks()) {
+  for (const auto& [left, relation, right, reason, provisional] : old.checks()) {
+    if (provisional) continue;
     graph.Require({Substitute(left, symbols), relation, Substitute(right, symbols), reason});
   }
   for (const auto& node : old.nodes()) {

@@ -94,6 +94,7 @@ void Printer::Print(const Graph& graph) {
   }
   out_ += ") {";
   for (const Check& check : graph.checks()) {
+    if (check.provisional) continue;
     NewLine(depth_ + 1);
     absl::StrAppendFormat(&out_, "require %s %s %s %s", ToString(check.left),
                           check.relation == Check::Relation::kEqual ? "==" : "<=",

@@ -118,9 +118,13 @@ Size ScaledSize(const Call& c, const Size& size, const Scale& scale) {
   constexpr int64_t kLongestAxis = 1 << 20;
   for (int64_t k = 1; k * scale.denominator <= kLongestAxis; ++k) {
     if (scale.Times(k * scale.denominator) == k * scale.numerator) continue;
-    c.RequireAtMost(1, size % scale.denominator + Max(k * scale.denominator - size, 0),
-                    "scaling %s by %g depends on how that rounds; compile for this size with --dim",
-                    c.Describe(0), scale.value);
+    c.graph().Require(
+        {1, Check::Relation::kAtMost,
+         size % scale.denominator + Max(k * scale.denominator - size, 0),
+         absl::StrFormat(
+             "scaling %s by %g depends on how that rounds; compile for this size with --dim",
+             c.Describe(0), scale.value),
+         /*provisional=*/true});
     break;
   }
   return size * scale.numerator / scale.denominator;
@@ -155,11 +159,14 @@ Value UpsampleAxis(const Call& c, Value x, int axis, const Scale& scale) {
   };
 
   const Value place = Iota(graph, output, real);
-  if (method == "nearest") return take(place * (1 / scale.value));
+  // PyTorch sets the factor aside where the size stays, or for `nearest` doubles.
+  const auto grows = [&](int times) { return Equal(size(input * times), size(output)); };
+  if (method == "nearest") {
+    return take(Where(grows(1), place, Where(grows(2), place * 0.5, place * (1 / scale.value))));
+  }
   Value source = c.Flag("align_corners") ? place * (size(input - 1) / size(Max(output - 1, 1)))
                                          : (place + 0.5) * (1 / scale.value) - 0.5;
-  if (method == "bilinear")
-    source = Where(Equal(size(input), size(output)), place, Apply("relu", {source}));
+  if (method == "bilinear") source = Where(grows(1), place, Apply("relu", {source}));
   const Value before = Apply("floor", {source});
   const Value t = source - before;
   if (method == "bilinear") return weigh(before, 1 - t) + weigh(before + 1, t);

@@ -1,15 +1,12 @@
 """Ships a trained model to two agents on loopback, one of them an emulated ARM board."""
 
-import contextlib
 import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import ferry
+from examples.agents import agent
 
 HERE = Path(__file__).parent
 MODEL = HERE / "digits.onnx"
@@ -21,22 +18,6 @@ ROW = "{:<16}{:<20}{:>12}{:>12}{:>14}"
 
 SAMPLES = np.load(HERE / "held_out.npz")
 IMAGES, LABELS = SAMPLES["images"].astype(np.float32), SAMPLES["labels"]
-
-
-@contextlib.contextmanager
-def agent(name: str, program: list[str]) -> Iterator[str]:
-    """Runs an agent with an empty cache on a free port, and gives its address."""
-    with tempfile.TemporaryDirectory() as cache:
-        command = [*program, "--listen", "127.0.0.1:0", "--name", name, "--cache-dir", cache]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                assert process.stdout is not None
-                ready = process.stdout.readline()
-                if not ready.startswith("listening on "):
-                    sys.exit("error: the agent did not start")
-                yield ready.split()[-1]
-            finally:
-                process.terminate()
 
 
 def show_devices(server: str) -> None:

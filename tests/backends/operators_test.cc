@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "compiler/graph/builder.h"
 #include "compiler/graph/interpreter.h"
@@ -36,6 +37,20 @@ TEST_P(Backend, SparseRowsMayBeEmptyOrRepeatAColumn) {
                 {Floats({3, 6}), Floats({5, 4, 2}), Ints({2, 0, 0, 0, 1}), Ints({0, 0, 4, 4, 5})});
   ExpectRightOn(kSparseDense, {Floats({3, 6}), Floats({0, 4, 2}), Ints({}), Ints({0, 0})});
   ExpectRightOn(kSparseTranspose, {Floats({5}), Ints({2, 0, 0, 3, 0}), Ints({0, 0, 3, 3, 5})});
+}
+
+TEST_P(GpuBackend, TeamsShareRowsThatMightOutlastACapOnLoops) {
+  constexpr int64_t kEntries = 70001;
+  Dims columns(kEntries);
+  std::iota(columns.begin(), columns.end(), 0);
+  std::mt19937 random(1);
+  ExpectRightOn(
+      R"(graph(%x: int32[1,70001], %data: int32[70001], %indices: int32[70001], %indptr: int32[4]) {
+                     %y = sparse_dense(%x, %data, %indices, %indptr) return y = %y })",
+      {RandomTensor(DType::kInt32, {1, kEntries}, random),
+       RandomTensor(DType::kInt32, {kEntries}, random), Ints(columns), Ints({0, 2, 2, kEntries})});
+  ExpectRight(
+      R"(graph(%x: int32[1,2,271,270], %w: int32[2,1,270,270]) { %y = conv(%x, %w; groups=2) return y = %y })");
 }
 
 TEST_P(Backend, FewBitProductsCountBitsInVectors) {

@@ -94,14 +94,20 @@ class Graph:
         self._is_scratch = False
 
     @classmethod
-    def load(cls, model: Source, dims: Mapping[str, int] | None = None) -> Graph:
-        """The graph of an ONNX model or a .fg file, with `dims` fixed; or a copy of a Graph."""
+    def load(
+        cls, model: Source, dims: Mapping[str, int] | None = None, *, weights: Sequence[str] = ()
+    ) -> Graph:
+        """The graph of an ONNX model or a .fg file, with `dims` fixed; or a copy of a Graph.
+
+        The `weights` named become inputs that default to their values.
+        """
         source = (
             model._graph.model()
             if isinstance(model, Graph)
             else _arguments.model_file(model, "a path, the bytes of a model, or a ferry.Graph")
         )
-        return cls._of(_native.Graph.load(source, _arguments.dims(dims)))
+        graph = _native.Graph.load(source, _arguments.dims(dims))
+        return cls._of(graph.with_weights_as_inputs(_arguments.texts("weights", weights)))
 
     @classmethod
     def _of(cls, native: _native.Graph) -> Graph:

@@ -104,8 +104,9 @@ class LoopNest {
       return Gathers(r, last) && RunsInVectors(r, lanes);
     };
     if (std::ranges::any_of(reductions, prefers_own) || CountVaries(reductions, last)) return;
-    const bool reduces =
-        std::ranges::any_of(reductions, [&](const Expr& r) { return Uses(r, last); });
+    // Gathers leave no latency to hide, and more of them only take longer to compile.
+    const bool reduces = std::ranges::any_of(
+        reductions, [&](const Expr& r) { return Uses(r, last) && !Gathers(r, last); });
     vector_variable_ = last;
     lanes_ = reduces ? lanes * kReductionVectors : lanes;
   }

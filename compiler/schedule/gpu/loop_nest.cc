@@ -20,6 +20,8 @@ constexpr int kMaxThreads = 256;
 // Fewer terms for each thread would not repay the barriers, and more would make a long wait.
 constexpr int64_t kFewestTerms = 8;
 constexpr int64_t kMostTerms = 1024;
+// With those of the reductions inside. This keeps a thread clear of any driver's cap on loops.
+constexpr int64_t kMostNestedTerms = 8192;
 // What a symbolic size is taken to be.
 constexpr int64_t kTypicalTerms = 256;
 constexpr int64_t kTypicalRows = 64;
@@ -28,6 +30,14 @@ constexpr int64_t kCoalescedThreads = 32;
 
 Expr AccumulateAlone(Builder& b, const Expr& reduce) {
   return AccumulateInOrder(b, reduce, AccumulateAlone);
+}
+
+int64_t NestedTerms(const Expr& reduce) {
+  int64_t inner = 1;
+  for (const Expr& part : PartsOf(reduce.arg(1), Opcode::kReduce)) {
+    if (Uses(part, reduce.arg(0))) inner = std::max(inner, NestedTerms(part));
+  }
+  return std::min<int64_t>(ExtentOf(reduce.arg(0)).constant().value_or(1) * inner, INT32_MAX);
 }
 
 class Generator {
@@ -93,7 +103,6 @@ class Generator {
 
   void ChooseTeam(const std::vector<Expr>& reductions, const GpuTarget& gpu) {
     const Expr& outermost = reductions.back();
-    if (!TermCount(outermost).size()) return;
     const int64_t terms = ExtentOf(outermost.arg(0)).constant().value_or(kTypicalTerms);
     const int64_t rows = std::max<int64_t>(Product(rows_).constant().value_or(kTypicalRows), 1);
     interleaved_ = Gathers(outermost.arg(1), outermost.arg(0));
@@ -104,20 +113,23 @@ class Generator {
       wanted = std::max(wanted, kCoalescedThreads);
     }
     wanted = std::max(std::min(wanted, terms / kFewestTerms), terms / kMostTerms);
+    // Rows whose lengths come from data are mostly far shorter than their bound.
+    if (!TermCount(outermost).size()) wanted = 1;
+    wanted = std::max(wanted, NestedTerms(outermost) / kMostNestedTerms);
     team_ = static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, threads_)));
   }
 
   // This member's share of a loop.
-  void ForShare(const Size& extent, const Builder::LoopBody& body) {
-    const Expr steps =
-        extent % team_ == 0 ? extent / team_ : (extent - member_ + team_ - 1) / team_;
+  void ForShare(const Expr& extent, const Builder::LoopBody& body) {
+    const bool even = extent.size() && *extent.size() % team_ == 0;
+    const Expr steps = even ? extent / team_ : (extent - member_ + team_ - 1) / team_;
     b_.For("step", steps, [&](const Expr& step) { body(step * team_ + member_); });
   }
 
   Expr Accumulate(const Expr& reduce) {
     if (team_ == 1) return AccumulateAlone(b_, reduce);
     const Expr own = b_.Declare("own", Identity(reduce->combine, reduce.dtype()));
-    ForShare(ExtentOf(reduce.arg(0)), [&](const Expr& k) {
+    ForShare(TermCount(reduce), [&](const Expr& k) {
       b_.Assign(own,
                 Apply(reduce->combine, {own, Hoist(b_, TermAt(reduce, k), {}, AccumulateAlone)}));
     });
