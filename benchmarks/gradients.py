@@ -3,8 +3,8 @@
 Each tensor's difference is taken as a share of its largest gradient. The exit status is 1 if one
 passes 1e-3. PyTorch computes in float64, so that the difference is TensorFerry's own.
 
-In float32, one input of a ReLU that rounds to the other side of 0 changes a gradient by far more than
-that, in PyTorch too. It happens in resnet50 and mobilenet_v2, so check those with --dtype float64.
+In float32, one input of a ReLU that rounds to the other side of 0 changes a gradient by far more
+than that, in PyTorch too. It happens in resnet50 and mobilenet_v2, so check those in float64.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Filters a signal that arrives in chunks. The samples that the filter still needs stay on the device."""
+"""Filters a signal that arrives in chunks. The samples that it still needs stay on the device."""
 
 import sys
 

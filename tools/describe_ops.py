@@ -53,10 +53,10 @@ ANNOTATIONS = {"int": "_Size", "ints": "_Sizes", "float": "float", "string": "st
 
 def page() -> str:
     rows = [
-        f"| `{op['signature']}` | {escaped(op['description'])} | {op['pattern']} | {op['gradient']} |\n"
+        [f"`{op['signature']}`", escaped(op["description"]), op["pattern"], op["gradient"]]
         for op in _graph.REGISTRY.values()
     ]
-    return PAGE_START + "".join(rows)
+    return PAGE_START + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def escaped(text: str) -> str:

@@ -140,7 +140,10 @@ def test_an_included_model_takes_its_sizes_from_what_feeds_it():
 
 
 LINEAR = models.parse(
-    "(float[n,3] x) => (float[n,2] y, int64[n,1] best) { y = MatMul(x, w) best = ArgMax<axis=1>(y) }",
+    """(float[n,3] x) => (float[n,2] y, int64[n,1] best) {
+        y = MatMul(x, w)
+        best = ArgMax<axis=1>(y)
+    }""",
     w=X.T,
 ).SerializeToString()
 

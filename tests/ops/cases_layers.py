@@ -27,7 +27,7 @@ def windows_on_axis(size, taps, stride, before, after, dilation, ceil_mode):
 
 
 def each_window(axes):
-    """The place in the result, the part of the input, and the count with padding, of each window."""
+    """Each window's place in the result, its part of the input, and its count with padding."""
     for choice in itertools.product(*map(enumerate, axes)):
         place, windows = zip(*choice, strict=True)
         positions, counts = zip(*windows, strict=True)

@@ -38,7 +38,7 @@ def compile(
     *,
     precision: str = "fp32",
 ) -> Module:
-    """Compiles a model, a Graph or a file given by its path or its bytes, for one target or several.
+    """Compiles a Graph, or a model given by its path or its bytes, for one target or several.
 
     `dims` fixes symbolic dimensions. The module takes any size for the others.
     """

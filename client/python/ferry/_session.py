@@ -128,7 +128,7 @@ class Session:
     def run(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[NDArray[Any]]:
         """Runs the model once. Returns the outputs named or, with None or [], all in order.
 
-        An output that is state leaves the device only if it is returned. A feed for a state sets it.
+        State leaves the device only if its output is returned. A feed for a state sets it.
         """
         names = [] if output_names is None else _arguments.texts("output_names", output_names)
         for name in names:
