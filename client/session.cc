@@ -137,10 +137,10 @@ absl::Status Session::ResetState() {
   });
 }
 
-absl::Status Session::SetState(const std::string& input, const Tensor& value) {
+absl::Status Session::SetState(const Feeds& values) {
   return Catch([&] {
     const auto turn = StateTurn();
-    state_->Set(input, value);
+    state_->Set(values);
   });
 }
 
@@ -259,9 +259,7 @@ std::shared_ptr<const Session::Program> Session::ProgramFor(const Feeds& feeds) 
   for (const Port& input : inputs()) {
     if (!input.needs_value) continue;
     // A copy, since the module may keep it as a constant.
-    const Tensor& value = feeds.at(input.name);
-    options.fixed_inputs[input.name] = {value.dtype(), value.dims(),
-                                        Bytes::CopyOf(value.bytes().view())};
+    options.fixed_inputs[input.name] = feeds.at(input.name).Copy();
   }
   if (!options_.exact_shapes && !options.fixed_inputs.empty()) {
     const auto for_all_sizes = UnlessItNeedsSizes([&] { return ProgramWith(options); });

@@ -71,7 +71,7 @@ class Session {
   // As SessionState's, by the names of inputs. A value that is set goes to the device with the next
   // call.
   absl::Status ResetState();
-  absl::Status SetState(const std::string& input, const Tensor& value);
+  absl::Status SetState(const Feeds& values);
   absl::StatusOr<Tensor> GetState(const std::string& input);
 
   // For Create(), which alone can finish the object.

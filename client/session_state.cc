@@ -27,10 +27,6 @@ Tensor FirstValue(const Port& input, SymbolValues sizes) {
   return zeros;
 }
 
-Tensor CopyOf(const Tensor& tensor) {
-  return {tensor.dtype(), tensor.dims(), Bytes::CopyOf(tensor.bytes().view())};
-}
-
 }  // namespace
 
 std::vector<StateLink> LinksOf(const StateNames& names, const ModelInterface& interface) {
@@ -55,18 +51,23 @@ void SessionState::Reset() {
   for (Entry& entry : entries_) entry = {entry.input, entry.output};
 }
 
-void SessionState::Set(const std::string& input, const Tensor& value) {
-  Entry& entry = entries_[Find(input)];
-  CheckFeeds(inputs_, {{input, value}});
-  entry.value = CopyOf(value);
-  entry.on_device = false;
+void SessionState::Set(const Feeds& values) {
+  for (const auto& [input, value] : values) Find(input);
+  CheckFeeds(inputs_, values);
+  for (const auto& [input, value] : values) {
+    Entry& entry = entries_[Find(input)];
+    // What Get() gives before any run leaves its sizes open.
+    const bool is_first = value.elements() == 0 && value == FirstValue(entry.input, {});
+    entry.value = is_first ? std::nullopt : std::optional(value.Copy());
+    entry.on_device = false;
+  }
 }
 
 Tensor SessionState::Get(const std::string& input) {
   const size_t link = Find(input);
   const Entry& entry = entries_[link];
   if (entry.on_device) return OrThrow(holder_->ReadState(link, options_));
-  return CopyOf(entry.value ? *entry.value : FirstValue(entry.input, {}));
+  return (entry.value ? *entry.value : FirstValue(entry.input, {})).Copy();
 }
 
 const std::string* SessionState::InputFedBy(const std::string& output) const {
@@ -86,7 +87,7 @@ void SessionState::Exchange(Feeds& feeds) {
   // Nothing changes for a call that is refused.
   RequireAllInputs(inputs_, feeds);
   for (Entry& entry : entries_) {
-    if (given.contains(entry.input.name)) Set(entry.input.name, given.at(entry.input.name));
+    if (given.contains(entry.input.name)) Set({*given.find(entry.input.name)});
     if (!entry.value) entry.value = feeds.at(entry.input.name);
   }
 }
@@ -109,8 +110,10 @@ void SessionState::MoveTo(std::shared_ptr<Executable> executable) {
 
 void SessionState::Advance(const std::vector<Port>& outputs, const SymbolValues& symbols) {
   for (Entry& entry : entries_) {
-    entry.value =
-        Tensor::ShapeOnly(entry.input.dtype, OutputDims(*FindPort(outputs, entry.output), symbols));
+    const Port& output = *FindPort(outputs, entry.output);
+    const bool found = std::ranges::any_of(output.shape, DependsOnData);
+    entry.value = Tensor::ShapeOnly(
+        entry.input.dtype, found ? Get(entry.input.name).dims() : OutputDims(output, symbols));
   }
 }
 

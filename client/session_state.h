@@ -30,7 +30,8 @@ class SessionState {
 
   // Returns each to its first value: the input's default, or else zeros.
   void Reset();
-  void Set(const std::string& input, const Tensor& value);
+  // Sets all of them, or none.
+  void Set(const Feeds& values);
   Tensor Get(const std::string& input);
   // The input that an output feeds, or null.
   const std::string* InputFedBy(const std::string& output) const;

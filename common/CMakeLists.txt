@@ -16,6 +16,7 @@ ferry_library(ferry_common
     host_cpu.cc
     host_limits.cc
     module_file.cc
+    routines.cc
     size.cc
     size_text.cc
     system_file.cc

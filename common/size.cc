@@ -292,6 +292,13 @@ bool ProvablyAtMost(const Size& a, const Size& b) {
   return false;
 }
 
+bool DependsOnData(const Size& size) {
+  std::set<std::string> symbols;
+  size.CollectSymbols(symbols);
+  return std::ranges::any_of(
+      symbols, [](const std::string& name) { return name.starts_with(kFoundPrefix); });
+}
+
 Size Product(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), Size(1), std::multiplies<>());
 }

@@ -85,6 +85,10 @@ Size Max(const Size& a, const Size& b);
 // True only if a <= b for all values of the symbols. It may miss a proof.
 bool ProvablyAtMost(const Size& a, const Size& b);
 
+// A symbol whose name starts so is *found*: it takes its value from data, during a run.
+inline constexpr char kFoundPrefix = '#';
+bool DependsOnData(const Size& size);
+
 // Division and remainder as Size defines them, for plain numbers.
 int64_t FloorDiv(int64_t a, int64_t b);
 int64_t FloorMod(int64_t a, int64_t b);

@@ -60,6 +60,8 @@ class Tensor {
   void SetInt(int64_t i, int64_t value);
 
   Tensor Reshaped(Dims dims) const;
+  // With storage of its own.
+  Tensor Copy() const { return {dtype_, dims_, Bytes::CopyOf(bytes_.view())}; }
 
   // Equal in type, shape and bytes.
   friend bool operator==(const Tensor& a, const Tensor& b);

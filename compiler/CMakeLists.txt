@@ -28,6 +28,7 @@ ferry_library(ferry_ir
     ops/bits.cc
     ops/blocks.cc
     ops/contraction.cc
+    ops/control.cc
     ops/deformable.cc
     ops/elementwise.cc
     ops/fill.cc
@@ -94,6 +95,7 @@ ferry_library(ferry_compiler
     passes/plan_memory.cc
     passes/recognise.cc
     passes/simplify.cc
+    passes/split_at_control.cc
     passes/split_reductions.cc
     passes/store_as_half.cc
     program_builder.cc

@@ -44,6 +44,8 @@ struct CompileOptions {
   SymbolValues dims;
   // Inputs to treat as constants, as any that `needs_value` must be. The module does not take them.
   std::map<std::string, Tensor> fixed_inputs;
+  // Tensors of the model, by name, that become further outputs, after its own.
+  std::vector<std::string> taps;
   // If set, receives the graph after each pass, and each kernel's loop IR and assembly.
   std::filesystem::path dump_directory;
   // Told of each stage, on the calling thread. It may throw Error to stop the compilation.

@@ -31,7 +31,7 @@ Graph ImportText(const ModelSource& source, const CompileOptions& options) {
 
 Graph Import(const ModelSource& source, const CompileOptions& options) {
   if (LooksLikeGraphText(source.contents.view())) return ImportText(source, options);
-  return ImportOnnx(source, options.dims, options.fixed_inputs);
+  return ImportOnnx(source, options.dims, options.fixed_inputs, options.taps);
 }
 
 }  // namespace ferry

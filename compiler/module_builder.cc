@@ -5,6 +5,7 @@
 
 #include "common/hash.h"
 #include "common/status.h"
+#include "compiler/passes/split_at_control.h"
 #include "compiler/program_builder.h"
 
 namespace ferry {
@@ -14,17 +15,17 @@ namespace {
 // Smaller ones are pooled, to keep the count of blobs down.
 constexpr size_t kOwnBlobBytes = 256 << 10;
 
-void SetSignature(const Graph::Port& port, proto::TensorSignature& signature) {
+void Describe(const Graph::Port& port, proto::TensorSignature& signature) {
   signature.set_name(port.name);
   signature.set_dtype(Name(port.value.dtype()));
   for (const Size& size : port.value.shape()) signature.add_shape(ToString(size));
 }
 
 // A device copies them into one run of memory.
-void RequireAddressableWeights(const MemoryPlan& plan, const Target& target) {
+void RequireAddressableWeights(const proto::Variant& variant, const Target& target) {
   int64_t bytes = 0;
-  for (const auto& [first, output] : plan.storages) {
-    if (const Tensor* constant = first.constant()) bytes += std::ssize(constant->bytes());
+  for (const proto::Buffer& buffer : variant.buffers()) {
+    if (buffer.has_constant()) bytes += ParseSize(buffer.bytes()).offset();
   }
   if (bytes <= INT32_MAX) return;
   Unsupported(
@@ -35,15 +36,35 @@ void RequireAddressableWeights(const MemoryPlan& plan, const Target& target) {
 
 }  // namespace
 
-void ModuleBuilder::AddVariant(const Graph& fused, const Target& target, const Dump& dump,
-                               const Progress& progress) {
-  if (module_.manifest.variants().empty()) AddSignature(fused);
+void ModuleBuilder::AddVariant(const std::vector<Graph>& fused,
+                               const std::optional<proto::Control>& control, const Target& target,
+                               const Dump& dump, const Progress& progress) {
   proto::Variant& variant = *module_.manifest.add_variants();
   variant.set_target(target.name);
-  const MemoryPlan plan = PlanMemory(fused);
-  if (target.address_bits == 32) RequireAddressableWeights(plan, target);
-  AddBuffers(fused, plan, variant);
-  variant.set_code_blob(AddBlob(BuildProgram(fused, plan, target, dump, progress, variant)));
+  ProgramBuilder program(target, progress, variant);
+  for (const Graph& graph : fused) {
+    const int first_buffer = variant.buffers_size();
+    const int first_launch = variant.program_size();
+    const MemoryPlan plan = PlanMemory(graph);
+    AddBuffers(graph, plan, variant);
+    if (target.address_bits == 32) RequireAddressableWeights(variant, target);
+    const std::vector<Check> limits = program.AddLaunches(graph, plan, first_buffer);
+    if (!control) {
+      for (const Check& check : limits) *variant.add_checks() = ToProto(check);
+      continue;
+    }
+    proto::Segment& segment = *variant.add_segments();
+    segment.set_buffers(variant.buffers_size() - first_buffer);
+    segment.set_launches(variant.program_size() - first_launch);
+    for (const Graph::Port& port : graph.inputs()) Describe(port, *segment.add_inputs());
+    for (const Graph::Port& port : graph.outputs()) Describe(port, *segment.add_outputs());
+    for (const Check& check : graph.checks()) *segment.add_checks() = ToProto(check);
+    // A caller that sees one of the variant's own fail can still compile for the exact sizes.
+    for (const Check& check : limits)
+      *(IsTestedFirst(check) ? variant.add_checks() : segment.add_checks()) = ToProto(check);
+  }
+  if (control) *variant.add_program()->mutable_control() = *control;
+  variant.set_code_blob(AddBlob(program.Finish(dump)));
 }
 
 Module ModuleBuilder::Finish(proto::BuildInfo build) && {
@@ -52,16 +73,19 @@ Module ModuleBuilder::Finish(proto::BuildInfo build) && {
   return std::move(module_);
 }
 
-void ModuleBuilder::AddSignature(const Graph& graph) {
+void ModuleBuilder::SetSignature(const Graph& graph, bool has_control) {
   proto::Manifest& manifest = module_.manifest;
+  if (!manifest.variants().empty()) return;
   for (const Graph::Port& port : graph.inputs()) {
     proto::TensorSignature& input = *manifest.add_inputs();
-    SetSignature(port, input);
+    Describe(port, input);
     if (const auto value = graph.DefaultOf(port.name))
       input.set_default_blob(AddBlob(value->bytes()));
   }
-  for (const Graph::Port& port : graph.outputs()) SetSignature(port, *manifest.add_outputs());
-  for (const Check& check : graph.checks()) *manifest.add_checks() = ToProto(check);
+  for (const Graph::Port& port : graph.outputs()) Describe(port, *manifest.add_outputs());
+  for (const Check& check : graph.checks()) {
+    if (!has_control || IsTestedFirst(check)) *manifest.add_checks() = ToProto(check);
+  }
 }
 
 void ModuleBuilder::AddBuffers(const Graph& graph, const MemoryPlan& plan,

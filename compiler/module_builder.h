@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -18,14 +19,17 @@ namespace ferry {
 
 class ModuleBuilder {
  public:
-  // Generates and compiles the kernels of a graph from RunPasses(). Add the best target first.
-  void AddVariant(const Graph& fused, const Target& target, const Dump& dump,
-                  const Progress& progress);
+  // Takes the inputs, outputs and checks of the model. After the first variant it does nothing.
+  void SetSignature(const Graph& graph, bool has_control);
+
+  // Generates and compiles the kernels of graphs from RunPasses(): one, or the segments of a
+  // control. Add the best target first.
+  void AddVariant(const std::vector<Graph>& fused, const std::optional<proto::Control>& control,
+                  const Target& target, const Dump& dump, const Progress& progress);
 
   Module Finish(proto::BuildInfo build) &&;
 
  private:
-  void AddSignature(const Graph& graph);
   void AddBuffers(const Graph& graph, const MemoryPlan& plan, proto::Variant& variant);
   // Returns the blob's index. Equal blobs are stored once.
   uint32_t AddBlob(const Bytes& contents);

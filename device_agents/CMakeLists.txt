@@ -9,9 +9,12 @@ ferry_library(ferry_runtime
     runtime/bench.cc
     runtime/blocks.cc
     runtime/code_cache.cc
+    runtime/control.cc
+    runtime/controlled_executable.cc
     runtime/devices.cc
     runtime/hazards.cc
     runtime/host_memory.cc
+    runtime/loaded_engine.cc
     runtime/local_executable.cc
     runtime/plan.cc
     runtime/program.cc

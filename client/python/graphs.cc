@@ -53,10 +53,7 @@ Attr ToAttr(AttrKind kind, nb::handle value) {
   }
 }
 
-Tensor CopyOf(const InputArray& array) {
-  const Tensor view = Borrow(array, "the array");
-  return {view.dtype(), view.dims(), Bytes::CopyOf(view.bytes().view())};
-}
+Tensor CopyOf(const InputArray& array) { return Borrow(array, "the array").Copy(); }
 
 nb::dict ToDict(const GraphHandle& self, const std::vector<Graph::Port>& ports) {
   nb::dict values;

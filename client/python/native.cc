@@ -97,10 +97,9 @@ nb::list Run(Session& session, const nb::dict& arrays, const nb::list& fetched) 
   return result;
 }
 
-void SetState(Session& session, nb::handle name, const InputArray& array) {
-  const std::string input = FromText(name);
-  const Tensor value = Borrow(array, "the state");
-  Unlocked([&] { return session.SetState(input, value); });
+void SetState(Session& session, const nb::dict& arrays) {
+  const BorrowedFeeds values(arrays);
+  Unlocked([&] { return session.SetState(values.get()); });
 }
 
 nb::object GetState(Session& session, nb::handle name) {

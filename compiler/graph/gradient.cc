@@ -51,6 +51,10 @@ class Backward {
   // Adds `gradient` to what has reached `value`.
   void Receive(Value value, Value gradient) {
     if (!value || !gradient || !IsFloat(value.dtype()) || !varies_[value.node().id]) return;
+    if (!value.node().op->gradient && !value.node().Is("input")) {
+      Unsupported("%s has no gradient; cut the path through it with stop_gradient",
+                  Describe(value.node()));
+    }
     gradient = SumTo(gradient, value.shape());
     Value& total = gradients_[value.node().id];
     total = total ? total + gradient : gradient;
@@ -60,10 +64,6 @@ class Backward {
     for (size_t id = gradients_.size(); id-- > 0;) {
       const Node& node = *graph_.nodes()[id];
       if (!gradients_[id] || node.Is("input")) continue;
-      if (!node.op->gradient) {
-        Unsupported("%s has no gradient; cut the path through it with stop_gradient",
-                    Describe(node));
-      }
       graph_.set_origins(node.origins);
       const Values gradients = node.op->gradient(Call(node), gradients_[id]);
       for (size_t i = 0; i < std::min(gradients.size(), node.inputs.size()); ++i) {

@@ -122,11 +122,20 @@ void Graph::Require(Check check) {
       (equal && ProvablyAtMost(check.left + 1, check.right))) {
     Fail("%s", check.reason);
   }
-  if (!checked_.insert(ToString(check.left - check.right) + (equal ? "=" : "<")).second) return;
+  const auto [known, added] =
+      checked_.emplace(ToString(check.left - check.right) + (equal ? "=" : "<"), checks_.size());
+  if (!added) {
+    checks_[known->second].provisional &= check.provisional;
+    return;
+  }
   if (!origins_.empty()) {
     check.reason = absl::StrFormat("node \"%s\": %s", origins_.front(), check.reason);
   }
   checks_.push_back(std::move(check));
+}
+
+void Graph::CommitChecks() {
+  for (Check& check : checks_) check.provisional = false;
 }
 
 void Graph::RemoveDeadNodes() {
@@ -172,6 +181,10 @@ std::vector<bool> LiveNodes(const Graph& graph) {
   for (const Graph::Port& port : graph.inputs()) live[port.value.node().id] = true;
   for (const Graph::Port& port : graph.outputs()) live[port.value.node().id] = true;
   for (const auto& node : std::views::reverse(graph.nodes())) {
+    if (node->op->runner != OpDef::Runner::kKernel) {
+      for (const TensorType& type : node->types)
+        live[node->id] = live[node->id] || std::ranges::any_of(type.shape, DependsOnData);
+    }
     for (const Value& input : node->inputs) {
       if (input && live[node->id]) live[input.node().id] = true;
     }

@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -122,6 +121,8 @@ class Graph {
 
   // Throws the reason if the check is known to fail, and records it if only a run can tell.
   void Require(Check check);
+  // Makes every check final, as sizes that rest on them have been built into other nodes.
+  void CommitChecks();
 
   // Nodes that are added from now on get these origins.
   void set_origins(std::vector<std::string> origins) { origins_ = std::move(origins); }
@@ -145,14 +146,14 @@ class Graph {
   std::vector<Port> outputs_;
   std::map<std::string, Tensor> defaults_;
   std::vector<Check> checks_;
-  std::set<std::string> checked_;  // The text of each relation in checks_.
+  std::map<std::string, size_t> checked_;  // The place in checks_ of each relation, by its text.
   std::vector<std::string> origins_;
 };
 
 // `node "/layer1/conv2" (conv)`, or by its number if it has no origin.
 std::string Describe(const Node& node);
 
-// For each node, by id, whether it is an input or an output depends on it.
+// For each node, by id, whether it is an input, may find a symbol, or an output depends on it.
 std::vector<bool> LiveNodes(const Graph& graph);
 
 // For each node, by id, the nodes that read it: once for each operand, and null for each output.

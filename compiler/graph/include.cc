@@ -28,11 +28,26 @@ SymbolSizes BindSymbols(const Graph& part, const std::map<std::string, Value>& i
   return symbols;
 }
 
+// The part may be included twice, so what it finds needs names that `graph` does not have yet.
+void RenameFoundSymbols(const Graph& part, const Graph& graph, SymbolSizes& symbols) {
+  for (const auto& node : part.nodes()) {
+    for (const Graph& region : node->regions) RenameFoundSymbols(region, graph, symbols);
+    for (const TensorType& type : node->types) {
+      for (const Size& size : type.shape) {
+        if (!size.symbol() || !DependsOnData(size)) continue;
+        symbols.emplace(*size.symbol(), Size::Symbol(absl::StrFormat("%s.%d", *size.symbol(),
+                                                                     graph.nodes().size())));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Graph::Port> Include(Graph& graph, const Graph& part,
                                  const std::map<std::string, Value>& inputs) {
-  const SymbolSizes symbols = BindSymbols(part, inputs);
+  SymbolSizes symbols = BindSymbols(part, inputs);
+  RenameFoundSymbols(part, graph, symbols);
   Values fed;
   for (const auto& [name, value] : part.inputs()) {
     const TensorType type{value.dtype(), Substitute(value.shape(), symbols)};

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "common/routines.h"
 #include "common/status.h"
 #include "compiler/graph/expand.h"
 #include "compiler/graph/op.h"
@@ -104,6 +105,8 @@ std::vector<Tensor> EvaluateNode(const Node& node, const std::vector<Tensor>& in
   if (node.Is("constant")) return {*node.result().constant()};
   if (node.Is("reshape")) return {inputs[0].Reshaped(DimsOf(node))};
   if (node.Is("fused")) return Interpret(node.regions[0], inputs);
+  if (node.op->runner == OpDef::Runner::kRoutine)
+    return RunRoutine(node.op->name, inputs, RoutineParameters(node));
   if (Expands(node)) return Run(Legalize(GraphOf(node, inputs)));
   if (!node.op->compute) Bug("evaluating %s, which has no compute", node.op->name);
   return {Compute(node, inputs)};

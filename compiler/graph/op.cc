@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -99,6 +100,17 @@ int64_t Call::IntFrom(std::string_view name, int64_t least, int64_t most) const 
 }
 
 double Call::Float(std::string_view name) const { return Get<double>(node_, name); }
+
+double Call::FloatFor(std::string_view name, DType dtype) const {
+  const double value = Float(name);
+  const double beyond = dtype == DType::kUInt64 ? 0x1p64 : dtype == DType::kInt64 ? 0x1p63 : 0;
+  if (std::abs(value) >= 0x1p53 && std::abs(value) < beyond) {
+    Fail("\"%s\" is about %g, but a float holds integers only up to 2^53; use a constant", name,
+         value);
+  }
+  return value;
+}
+
 const std::string& Call::String(std::string_view name) const {
   return Get<std::string>(node_, name);
 }
@@ -203,6 +215,13 @@ Op& Op::RequiredAttr(std::string name, AttrKind kind) {
   return *this;
 }
 
+Op& Op::AttrsFirst(std::initializer_list<std::string_view> names) {
+  std::ranges::stable_sort(def_.attrs, {}, [&](const OpDef::AttrDef& def) {
+    return std::ranges::find(names, def.name);
+  });
+  return *this;
+}
+
 Op& Op::Regions(int count) {
   def_.regions = count;
   return *this;
@@ -217,6 +236,11 @@ Op& Op::Pattern(Fusion pattern) {
 
 Op& Op::Internal() {
   def_.internal = true;
+  return *this;
+}
+
+Op& Op::RunBy(OpDef::Runner runner) {
+  def_.runner = runner;
   return *this;
 }
 
@@ -285,6 +309,14 @@ Op& Op::Gradient(std::function<Values(const Call&, Value)> rule) {
 Op& Op::Flat() {
   def_.flat = true;
   return *this;
+}
+
+std::vector<int64_t> RoutineParameters(const Node& node) {
+  std::vector<int64_t> parameters;
+  for (const OpDef::AttrDef& attr : node.op->attrs) {
+    if (attr.name != "count") parameters.push_back(Call(node).Int(attr.name));
+  }
+  return parameters;
 }
 
 const OpDef::InputDef& GetInputDef(const OpDef& op, size_t position) {

@@ -66,6 +66,9 @@ class Call {
   int64_t IntFrom(std::string_view name, int64_t least, int64_t most = INT32_MAX) const;
   bool Flag(std::string_view name) const { return Int(name) != 0; }
   double Float(std::string_view name) const;
+  // The same, for use as an element of this type. It refuses an integer that a float may have
+  // rounded.
+  double FloatFor(std::string_view name, DType dtype) const;
   const std::string& String(std::string_view name) const;
   const std::string& Choice(std::string_view name,
                             std::initializer_list<std::string_view> choices) const;
@@ -158,6 +161,10 @@ struct OpDef {
   int regions = 0;
   // The compiler's own, and no part of the public interface.
   bool internal = false;
+  // What computes it: a kernel, the routine of the same name in common/routines.h, or the runtime's
+  // control. Only the last two may find symbols, each as a whole dimension of a result.
+  enum class Runner : uint8_t { kKernel, kRoutine, kControl };
+  Runner runner = Runner::kKernel;
   Fusion pattern = Fusion::kOpaque;
   // The types of the results. Throws Error if the arguments do not suit.
   std::function<std::vector<TensorType>(const Call&)> type;
@@ -199,10 +206,13 @@ class Op {
   Op& VariadicInput(std::string name, OpDef::Arity arity = OpDef::Arity::kOneOrMore);
   Op& Attr(std::string name, ferry::Attr default_value);
   Op& RequiredAttr(std::string name, AttrKind kind);
+  // Orders the attributes, for callers that give them by position.
+  Op& AttrsFirst(std::initializer_list<std::string_view> names);
   Op& Regions(int count);
   // The elementwise and broadcast patterns follow any layout.
   Op& Pattern(Fusion pattern);
   Op& Internal();
+  Op& RunBy(OpDef::Runner runner);
   Op& Costly();
   Op& Checks();
   Op& InPlace(int input);
@@ -224,6 +234,9 @@ class Op {
  private:
   OpDef def_;
 };
+
+// For a routine: its integer attributes in order, but for the symbol "count" that it finds.
+std::vector<int64_t> RoutineParameters(const Node& node);
 
 // The definition that a node's input at this position falls under.
 const OpDef::InputDef& GetInputDef(const OpDef& op, size_t position);

@@ -255,7 +255,9 @@ Value Parser::ReadValue(const Scope& scope) {
 
 Attr Parser::ReadAttr(AttrKind kind) {
   switch (kind) {
-    case AttrKind::kSize: return ReadSize();
+    case AttrKind::kSize:
+      if (in_.Take("true")) return 1;
+      return in_.Take("false") ? 0 : ReadSize();
     case AttrKind::kFloat: return ParseNumber<double>(in_.ReadNumber(), DType::kFloat64);
     case AttrKind::kString: return in_.ReadName("a word or a string");
     case AttrKind::kSizes: return ReadSizes();
@@ -312,7 +314,7 @@ Shape Parser::ReadSizes() {
 
 Size Parser::ReadSize() {
   Size size = in_.ReadSize();
-  if (symbols_) RequireDefined({size}, *symbols_);
+  if (symbols_ && !DependsOnData(size)) RequireDefined({size}, *symbols_);
   return size;
 }
 

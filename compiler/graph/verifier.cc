@@ -39,7 +39,17 @@ void VerifyTypes(const Node& node) {
   }
 }
 
-void VerifyGraph(const Graph& graph, const Symbols& defined);
+void VerifyGraph(const Graph& graph, Symbols defined);
+
+// The inputs of a region, and the results of what is not a kernel, give symbols their values.
+void NoteFoundSymbols(const Node& node, Symbols& defined) {
+  if (!node.Is("input") && node.op->runner == OpDef::Runner::kKernel) return;
+  for (const TensorType& type : node.types) {
+    for (const Size& size : type.shape) {
+      if (size.symbol() && DependsOnData(size)) defined.insert(*size.symbol());
+    }
+  }
+}
 
 void VerifyNode(const Node& node, const Graph& graph, int id, const Symbols& defined) {
   if (node.graph != &graph || node.id != id) Fail("it does not know its place in the graph");
@@ -60,9 +70,10 @@ void VerifyNode(const Node& node, const Graph& graph, int id, const Symbols& def
   }
 }
 
-void VerifyGraph(const Graph& graph, const Symbols& defined) {
+void VerifyGraph(const Graph& graph, Symbols defined) {
   for (int id = 0; id < std::ssize(graph.nodes()); ++id) {
     const Node& node = *graph.nodes()[id];
+    NoteFoundSymbols(node, defined);
     try {
       VerifyNode(node, graph, id, defined);
     } catch (const Error& error) {

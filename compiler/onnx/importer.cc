@@ -107,6 +107,7 @@ Graph Import(const Model& model, ExternalData external, const SymbolValues& dims
     }
     graph.AddOutput(output.name, value);
   }
+  graph.CommitChecks();
   graph.RemoveDeadNodes();
   return graph;
 }
@@ -140,9 +141,12 @@ ModelInterface ReadOnnxInterface(const ModelSource& source) {
 }
 
 Graph ImportOnnx(const ModelSource& source, const SymbolValues& dims,
-                 const std::map<std::string, Tensor>& fixed_inputs) {
-  return onnx_import::Import(onnx_import::ReadModel(source), onnx_import::ExternalData(source.path),
-                             dims, fixed_inputs);
+                 const std::map<std::string, Tensor>& fixed_inputs,
+                 const std::vector<std::string>& taps) {
+  onnx_import::Model model = onnx_import::ReadModel(source);
+  for (const std::string& tap : taps) model.outputs.push_back({tap});
+  onnx_import::SortNodes(model);
+  return onnx_import::Import(model, onnx_import::ExternalData(source.path), dims, fixed_inputs);
 }
 
 }  // namespace ferry

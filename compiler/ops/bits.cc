@@ -42,9 +42,8 @@ int BitAxis(const Call& c) {
 OpDef Bitpack() {
   return Op("bitpack",
             "Splits the low `bits` of x into planes, the lowest first, on a new axis `bit_axis` of "
-            "the "
-            "result. It packs `pack_axis` of x into words, with the first element in the highest "
-            "bit.")
+            "the result. It packs `pack_axis` of x into words, with the first element in the "
+            "highest bit.")
       .Input("x")
       .RequiredAttr("bits", AttrKind::kSize)
       .RequiredAttr("pack_axis", AttrKind::kSize)
@@ -104,8 +103,7 @@ void RequireRowsAlike(const Call& c) {
 OpDef BinaryDense() {
   return Op("binary_dense",
             "K - 2 * popcount(x xor w) as float32, for x [M, K/32] and w [N, K/32] from "
-            "binarize_pack: "
-            "the dense product of their signs.")
+            "binarize_pack: the dense product of their signs.")
       .Input("x")
       .Input("w")
       .Pattern(Fusion::kReduction)
@@ -148,8 +146,7 @@ Expr PlaneProducts(const Call& c, const Index& pixel, const Index& tap) {
 OpDef PopcountConv() {
   return WindowOp("popcount_conv",
                   "Convolves bit planes [N, spatial..., planes, words] with [O, taps..., planes, "
-                  "words], as "
-                  "[N, spatial..., O]. There may be no spatial axes.")
+                  "words], as [N, spatial..., O]. There may be no spatial axes.")
       .Input("x")
       .Input("w")
       .Attr("unipolar", 0)
@@ -208,8 +205,7 @@ OpDef BitserialDense() {
   return Bitserial(
              Op("bitserial_dense",
                 "dense of the low `data_bits` of x [M, K] and the low `weight_bits` of w [N, K], "
-                "by "
-                "popcounts. With `unipolar`, each bit of a weight counts -1 or +1, not 0 or 1."))
+                "by popcounts. With `unipolar`, each bit of a weight counts -1 or +1, not 0 or 1."))
       .Expand([](const Call& c) {
         c.RequireRank(0, 2);
         c.RequireRank(1, 2);
@@ -222,6 +218,8 @@ OpDef BitserialConv() {
   return Bitserial(WindowOp("bitserial_conv2d", "conv2d, with the arithmetic of bitserial_dense."))
       .Attr("layout", "NCHW")
       .Attr("kernel_layout", "OIHW")
+      .AttrsFirst({"data_bits", "weight_bits", "unipolar", "strides", "padding", "layout",
+                   "kernel_layout", "out_dtype"})
       .Expand([](const Call& c) {
         const Layout layout = DataLayout(c, 2, 2);
         const Value x = FromLayout(c, 0, layout, "NHWC");

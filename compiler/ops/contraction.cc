@@ -174,8 +174,8 @@ TensorType PackedConvType(const Call& c) {
 
 OpDef PackedConv() {
   return WindowOp("packed_conv",
-                  "Convolves [N, spatial..., C], with no padding. w is pack_panels of "
-                  "[groups, taps * C/groups, columns].")
+                  "Convolves [N, spatial..., C], with no padding. w is pack_panels of [groups, "
+                  "taps * C/groups, columns].")
       .Input("x")
       .Input("w")
       .RequiredAttr("taps", AttrKind::kSizes)

@@ -91,18 +91,16 @@ Value Convolve(const Call& c) {
 }  // namespace
 
 std::vector<OpDef> DeformableOps() {
-  return {
-      WindowOp(
-          "deformable_conv2d",
-          "conv2d in NCHW, with each tap moved by `offset` [N, deformable_groups * taps * 2, H, W] "
-          "and sampled bilinearly, as torchvision's deform_conv2d with no mask.")
-          .Input("x")
-          .Input("offset")
-          .Input("w")
-          .Attr("groups", 1)
-          .Attr("deformable_groups", 1)
-          .Pattern(Fusion::kFusableOutput)
-          .Expand(Convolve)};
+  return {WindowOp("deformable_conv2d",
+                   "conv2d in NCHW, with each tap moved by `offset` [N, deformable_groups * taps * "
+                   "2, H, W] and sampled bilinearly, as torchvision's deform_conv2d with no mask.")
+              .Input("x")
+              .Input("offset")
+              .Input("w")
+              .Attr("groups", 1)
+              .Attr("deformable_groups", 1)
+              .Pattern(Fusion::kFusableOutput)
+              .Expand(Convolve)};
 }
 
 }  // namespace ferry

@@ -139,8 +139,8 @@ OpDef Clip() {
       .Expand([](const Call& c) {
         CommonType(c, kNumbers);
         const Value x = c.Arg(0);
-        const Value raised = Apply("maximum", {x, ScalarLike(x, c.Float("min"))});
-        return Apply("minimum", {raised, ScalarLike(x, c.Float("max"))});
+        const Value raised = Apply("maximum", {x, ScalarLike(x, c.FloatFor("min", x.dtype()))});
+        return Apply("minimum", {raised, ScalarLike(x, c.FloatFor("max", x.dtype()))});
       });
 }
 

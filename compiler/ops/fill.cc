@@ -1,5 +1,6 @@
 // Operators that make tensors from numbers and sizes, or by repeating a smaller one.
 
+#include <cmath>
 #include <utility>
 
 #include "compiler/graph/builder.h"
@@ -28,7 +29,12 @@ OpDef BroadcastToOp() {
 
 // With no `value`, it is an attribute.
 Value Filled(const Call& c, const TensorType& type, std::optional<double> value) {
-  return BroadcastTo(Number(c.graph(), value ? *value : c.Float("value"), type.dtype), type.shape);
+  const double number = value ? *value : c.FloatFor("value", type.dtype);
+  const Value scalar = Number(c.graph(), number, type.dtype);
+  if (IsInteger(type.dtype) && scalar.constant()->DoubleAt(0) != std::trunc(number)) {
+    Fail("\"value\" is %g, which does not fit %s", number, Name(type.dtype));
+  }
+  return BroadcastTo(scalar, type.shape);
 }
 
 Op Full(std::string name, std::string description, std::optional<double> value = std::nullopt) {
@@ -84,7 +90,7 @@ OpDef Sizes() {
 
 std::vector<OpDef> FillOps() {
   return {
-      Full("full", "A tensor of one value.").RequiredAttr("value", AttrKind::kFloat),
+      Full("full", "A tensor of one value.").Attr("value", 0.0),
       Full("zeros", "A tensor of zeros.", 0),
       Full("ones", "A tensor of ones.", 1),
       FullLike("full_like", "One value, in the type and shape of x.")

@@ -57,8 +57,8 @@ Op GatherOp(std::string name, std::string description, const std::string& scatte
 
 OpDef GatherSlices() {
   return GatherOp("gather",
-                  "Takes slices along one axis, which the axes of the indices replace. "
-                  "A negative index counts from the end.",
+                  "Takes slices along one axis, which the axes of the indices replace. A negative "
+                  "index counts from the end.",
                   "scatter_add")
       .SideInput("indices")
       .Type(SlicesType)

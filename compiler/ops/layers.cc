@@ -42,8 +42,7 @@ Value ProductByRows(const Call& c, const Accumulation& types) {
 OpDef Dense() {
   return Op("dense",
             "x [..., K] times the transpose of w [N, K], plus a bias [N]. Bytes, signed or not, "
-            "are "
-            "summed in int32, which is then the default of `out_dtype`.")
+            "are summed in int32, which is then the default of `out_dtype`.")
       .Input("x")
       .Input("w")
       .OptionalInput("bias")
@@ -75,11 +74,7 @@ OpDef BatchMatmul() {
       .Expand([](const Call& c) {
         c.RequireRank(0, 3);
         c.RequireRank(1, 3);
-        const Size& a = c.In(0).shape[0];
-        const Size& b = c.In(1).shape[0];
-        if (a != 1 && b != 1)
-          c.RequireEqual(a, b, "the batches of %s and %s do not broadcast", c.Describe(0),
-                         c.Describe(1));
+        BroadcastShapes(c, {c.In(0).shape[0]}, {c.In(1).shape[0]});
         return ProductByRows(c, Accumulation(c));
       });
 }
@@ -149,7 +144,9 @@ std::vector<OpDef> LayerOps() {
       Convolution("conv2d_transpose",
                   "The transposed convolution of x by w [I, O/groups, H, W], as PyTorch's.", "IOHW",
                   ConvolveBack)
-          .Attr("output_padding", Shape()),
+          .Attr("output_padding", Shape())
+          .AttrsFirst({"strides", "padding", "output_padding", "dilation", "groups", "layout",
+                       "out_dtype"}),
   };
 }
 

@@ -42,8 +42,7 @@ std::pair<Value, Value> WeightedLosses(const Call& c) {
 OpDef NllLoss() {
   return Op("nll_loss",
             "The negative log likelihood of classes `target` [N, ...] under [N, C, ...], as "
-            "PyTorch's. "
-            "The reduction is `mean`, `sum` or `none`.")
+            "PyTorch's. The reduction is `mean`, `sum` or `none`.")
       .Input("log_probs")
       .Input("target")
       .OptionalInput("weight")

@@ -176,7 +176,7 @@ OpDef Dilate() {
         Shape shape = x.shape();
         for (int axis = 0; axis < x.rank(); ++axis)
           shape[axis] = Max((shape[axis] - 1) * strides[axis] + 1, 0);
-        return Apply("spread", {x, ScalarLike(x, c.Float("value"))},
+        return Apply("spread", {x, ScalarLike(x, c.FloatFor("value", x.dtype()))},
                      {{"shape", shape}, {"step", strides}});
       });
 }

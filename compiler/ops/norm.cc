@@ -70,7 +70,8 @@ Values LayerNormGradient(const Call& c, Value narrow_dy) {
   const std::vector<int> axes = c.Axes("axes");
   const Value x = Widen(c.Arg(0));
   const Value dy = Widen(narrow_dy);
-  const Value deviation = x - Mean(x, axes);
+  const Value rough = x - Mean(x, axes);
+  const Value deviation = rough - Mean(rough, axes);
   const Value scale = InverseRootMeanSquare(c, deviation);
   const Value normal = deviation * scale;
   const Value dnormal = c.Has(1) ? dy * Widen(c.Arg(1)) : dy;
@@ -81,8 +82,7 @@ Values LayerNormGradient(const Call& c, Value narrow_dy) {
 OpDef LayerNorm() {
   return Op("layer_norm",
             "Gives x mean 0 and variance 1 over some axes, then scales and shifts. gamma and beta "
-            "have "
-            "just those axes, or else broadcast to x.")
+            "have just those axes, or else broadcast to x.")
       .Input("x")
       .OptionalInput("gamma")
       .OptionalInput("beta")
@@ -97,10 +97,14 @@ OpDef LayerNorm() {
         return TensorType{CommonType(c, Takes::kFloats), c.In(0).shape};
       })
       .Compute([](const Call& c, const Index& i) {
-        const Operand x = c.In(0);
-        // Two passes stay accurate when the mean is large beside the spread.
-        const Expr mean = MeanOver(x.shape, c.Axes("axes"), i, x);
-        const Expr variance = MeanOver(x.shape, c.Axes("axes"), i, [&](const Index& j) {
+        // Two passes, on distances from the first element, stay accurate when the mean is large
+        // beside the spread.
+        Index first = i;
+        for (const int axis : c.Axes("axes")) first[axis] = 0;
+        const Expr origin = c.In(0)(first);
+        const auto x = [&](const Index& j) { return c.In(0)(j) - origin; };
+        const Expr mean = MeanOver(c.In(0).shape, c.Axes("axes"), i, x);
+        const Expr variance = MeanOver(c.In(0).shape, c.Axes("axes"), i, [&](const Index& j) {
           const Expr deviation = x(j) - mean;
           return deviation * deviation;
         });
@@ -265,7 +269,8 @@ std::vector<OpDef> NormOps() {
           "group_norm",
           "Normalises each group of channels of each sample, then scales and shifts each channel.",
           0, NormaliseGroups)
-          .Attr("groups", 1),
+          .Attr("groups", 1)
+          .AttrsFirst({"groups"}),
       ChannelNorm("instance_norm",
                   "Normalises each channel of each sample, then scales and shifts it.", 1,
                   NormaliseInstances),

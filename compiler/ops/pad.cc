@@ -25,6 +25,7 @@ PaddedAxis PaddedAxisOf(const Call& c, int axis) {
 TensorType PadType(const Call& c) {
   const std::string& mode = c.Choice("mode", {"constant", "edge", "reflect", "symmetric", "wrap"});
   if (c.Has(1) && Product(c.In(1).shape) != 1) Fail("%s must be one element", c.Describe(1));
+  c.Sizes("pads", 2 * c.In(0).rank(), 0);
   Shape shape;
   for (int axis = 0; axis < c.In(0).rank(); ++axis) {
     const PaddedAxis pad = PaddedAxisOf(c, axis);
@@ -96,8 +97,8 @@ Values PadGradient(const Call& c, Value dy) {
 OpDef Pad() {
   return Op("pad",
             "Adds elements around x: `value` or zeros, or by the mode `edge`, `reflect`, "
-            "`symmetric` or "
-            "`wrap`. The value is cast to x's type. A negative width crops, before any padding.")
+            "`symmetric` or `wrap`. The value is cast to x's type. A negative width crops, before "
+            "any padding.")
       .Input("x")
       .OptionalInput("value")
       .RequiredAttr("pads", AttrKind::kSizes)

@@ -106,10 +106,9 @@ OpDef AvgPool() {
 }
 
 OpDef MaxPoolIndices() {
-  return PoolWithAttrs(
-             "max_pool_indices",
-             "The row-major offset in x of each window's first largest, or the largest int64 if "
-             "the window is all padding.")
+  return PoolWithAttrs("max_pool_indices",
+                       "The row-major offset in x of each window's first largest, or the largest "
+                       "int64 if the window is all padding.")
       .Input("x")
       .Internal()
       .Flat()

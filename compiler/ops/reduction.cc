@@ -44,7 +44,11 @@ Values ProductGradient(const Call& c, Value dy) {
   const Value factors = Where(is_zero, ScalarLike(x, 1), x);
   const Value zeros = Cast(is_zero, DType::kInt32);
   const Value others = Reduce("reduce_prod", factors, c.Axes("axes")) / factors;
-  return {OnlyWhere(Equal(Sum(zeros, c.Axes("axes")), zeros), dy * others)};
+  const Value other_zeros = Sum(zeros, c.Axes("axes")) - zeros;
+  // A single 0 among the others stays a factor, for the sake of the second derivative.
+  const Value own = OnlyWhere(is_zero, x);
+  const Value zero = OnlyWhere(Below(other_zeros, 2), Sum(own, c.Axes("axes")) - own);
+  return {dy * Where(Above(other_zeros, 0), zero * others, others)};
 }
 
 // Ties share it evenly.

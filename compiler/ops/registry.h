@@ -17,6 +17,7 @@ std::vector<const OpDef*> PublicOps();
 const OpDef& GetOp(std::string_view name);
 
 std::vector<OpDef> StructuralOps();
+std::vector<OpDef> ControlOps();
 std::vector<OpDef> ElementwiseOps();
 std::vector<OpDef> FillOps();
 std::vector<OpDef> MovementOps();

@@ -51,9 +51,13 @@ Shape BroadcastShapes(const Call& c, const Shape& a, const Shape& b, int from_a,
     const Size& other = b[b.size() - back];
     if (other == 1 || other == size) continue;
     if (size != 1) {
-      c.RequireEqual(size, other, "the shapes %s and %s do not broadcast, in \"%s\" and \"%s\"",
-                     ToString(a), ToString(b), GetInputDef(*c.node().op, from_a).name,
-                     GetInputDef(*c.node().op, from_b).name);
+      // Either may yet turn out to be 1.
+      c.graph().Require(
+          {size, Check::Relation::kEqual, other,
+           absl::StrFormat("the shapes %s and %s do not broadcast, in \"%s\" and \"%s\"",
+                           ToString(a), ToString(b), GetInputDef(*c.node().op, from_a).name,
+                           GetInputDef(*c.node().op, from_b).name),
+           /*provisional=*/true});
     }
     size = size == 1 ? other : Simpler(size, other);
   }

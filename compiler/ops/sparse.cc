@@ -47,27 +47,26 @@ Pattern CheckedPattern(const Call& c, int data, const std::optional<Size>& colum
   const Value bounds = checked(c.Arg(indptr), entries + 1,
                                "an index in \"indptr\" is out of range for " + c.Describe(data));
   const Value begins = SliceAxis(bounds, 0, 0, rows);
-  return {begins,
+  const Value unplaced = checked(SliceAxis(bounds, 0, 0, 1) - SliceAxis(bounds, 0, rows, 1) +
+                                     SizeValue(c.graph(), entries, DType::kInt32),
+                                 1,
+                                 "an index in \"indptr\" is out of range: it must start at 0, and "
+                                 "end at the count of entries");
+  return {begins + unplaced,
           checked(SliceAxis(bounds, 0, 1, rows) - begins, LongestRow(entries, width) + 1,
                   "an index in \"indptr\" is out of range: it must never fall, nor give a row more "
                   "entries than there are columns"),
           checked(c.Arg(indices), width,
                   absl::StrFormat("an index in \"indices\" is out of range for %s columns",
-                                  ToString(width)))};
+                                  ToString(width))) +
+              unplaced};
 }
 
-// The row of each entry. One that is in no row is an error.
+// The row of each entry.
 Value RowsOf(const Pattern& pattern) {
-  const Size& rows = pattern.begins.shape()[0];
   const Size& entries = pattern.columns.shape()[0];
-  const auto passed = [&](Value bounds) {
-    return SliceAxis(RunningSum(Tally(bounds, entries + 1)), 0, 0, entries);
-  };
-  const Value ended = passed(pattern.begins + pattern.lengths);
-  return CheckIndices(
-      Where(Apply("less", {ended, passed(pattern.begins)}), ended, ScalarLike(ended, -1)), rows,
-      "an index in \"indptr\" is out of range: it must start at 0, and end at the count of "
-      "entries");
+  const Value ends = RunningSum(Tally(pattern.begins + pattern.lengths, entries + 1));
+  return SliceAxis(ends, 0, 0, entries);
 }
 
 // With the pattern in one table, a kernel needs no more buffers than every GPU can bind.
@@ -110,10 +109,8 @@ Values BlockProductGradient(const Call& c, Value dy) {
 OpDef BlockProduct() {
   return Op("sparse_block_product",
             "x [M, columns, width] times the transpose of a matrix of blocks [entries, height, "
-            "width], "
-            "as [M, rows, height]. The table holds each row's beginning, each row's length, and "
-            "each "
-            "entry's column.")
+            "width], as [M, rows, height]. The table holds each row's beginning, each row's "
+            "length, and each entry's column.")
       .Input("x")
       .Input("blocks")
       .Input("table")

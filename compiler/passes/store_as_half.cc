@@ -30,9 +30,15 @@ Tensor Narrowed(const Tensor& tensor) {
   return half;
 }
 
+// Masks are added to the input of a softmax, and rounding may part values that are equal.
+bool NeedsExactInputs(const Node& node) {
+  return node.op->name.ends_with("softmax") ||
+         (node.Is("equal") && IsFloat(node.inputs[0].dtype()));
+}
+
 // For each node, whether its result is an activation that may be narrowed. What no contraction
-// feeds is left alone, as masks and positions need their range; so are outputs, and the inputs of a
-// softmax, to which masks are added, and results that are summed in place.
+// feeds is left alone, as masks and positions need their range; so are outputs, results that are
+// summed in place, and what NeedsExactInputs().
 std::vector<bool> FindActivations(const Graph& graph) {
   std::vector<bool> activation(graph.nodes().size());
   for (const auto& node : graph.nodes()) {
@@ -45,8 +51,7 @@ std::vector<bool> FindActivations(const Graph& graph) {
   for (const auto& node : std::views::reverse(graph.nodes())) {
     if (HasNode(*node, [](const Node& n) { return n.op->update != nullptr; }))
       activation[node->id] = false;
-    if (HasNode(*node, [](const Node& n) { return n.op->name.ends_with("softmax"); }) ||
-        (node->Is("reshape") && !activation[node->id])) {
+    if (HasNode(*node, NeedsExactInputs) || (node->Is("reshape") && !activation[node->id])) {
       for (const Value& input : node->inputs) activation[input.node().id] = false;
     }
   }

@@ -71,7 +71,7 @@ class CpuEngine final : public Engine {
     const absl::Duration start = MonotonicTime();
     const KernelFloatMode mode;
     BindBuffers(plan, inputs, outputs);
-    for (size_t step = 0; step < program_.launches.size(); ++step) {
+    for (size_t step = 0; step < plan.launches.size(); ++step) {
       const absl::Duration before = step_times.empty() ? start : MonotonicTime();
       Launch(plan, step, watchdog);
       if (!step_times.empty()) step_times[step] = MonotonicTime() - before;
@@ -128,21 +128,20 @@ class CpuEngine final : public Engine {
   }
 
   void BindBuffers(const Plan& plan, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-    for (size_t i = 0; i < addresses_.size(); ++i) {
-      const Program::Buffer& buffer = program_.buffers[i];
+    for (size_t i = 0; i < plan.buffer_bytes.size(); ++i) {
+      const Program::Buffer& buffer = plan.program->buffers[i];
+      void*& address = addresses_[plan.program->first_buffer + i];
       if (buffer.link) {
         Bytes& memory = (buffer.kind == Kind::kInput ? state_ : next_state_)[*buffer.link];
-        addresses_[i] = RoomIn(memory, plan.buffer_bytes[i]);
+        address = RoomIn(memory, plan.buffer_bytes[i]);
         continue;
       }
       switch (buffer.kind) {
         case Kind::kInput:
-          addresses_[i] = const_cast<std::byte*>(inputs[buffer.index].bytes().data());
+          address = const_cast<std::byte*>(inputs[buffer.index].bytes().data());
           break;
-        case Kind::kOutput: addresses_[i] = outputs[buffer.index].mutable_data(); break;
-        case Kind::kTemporary:
-          addresses_[i] = workspace_.mutable_data() + plan.arena.offsets[i];
-          break;
+        case Kind::kOutput: address = outputs[buffer.index].mutable_data(); break;
+        case Kind::kTemporary: address = workspace_.mutable_data() + plan.arena.offsets[i]; break;
         case Kind::kConstant: break;
       }
     }
@@ -151,9 +150,10 @@ class CpuEngine final : public Engine {
   }
 
   void Launch(const Plan& plan, size_t step, Watchdog& watchdog) {
-    const Program::Launch& launch = program_.launches[step];
+    const size_t place = plan.program->first_launch + step;
+    const Program::Launch& launch = program_.launches[place];
     const Plan::Launch& sizes = plan.launches[step];
-    std::vector<void*>& arguments = arguments_[step];
+    std::vector<void*>& arguments = arguments_[place];
     for (size_t i = 0; i < arguments.size(); ++i) {
       // Most are as in the last run, and a needless store would evict them from the workers'
       // caches.

@@ -78,7 +78,7 @@ class Driver final : public GpuDriver {
   std::unique_ptr<GpuRecording> Record(const Plan& plan, const Placement& placement,
                                        bool profiles) override {
     const Context::Current current(context_);
-    return std::make_unique<Recording>(context_, stream_.get(), functions_, program_, plan,
+    return std::make_unique<Recording>(context_, stream_.get(), functions_, *plan.program, plan,
                                        placement, profiles);
   }
 

@@ -18,6 +18,7 @@ namespace {
 constexpr size_t kMaxRecordings = 16;
 
 struct RecordedPlan {
+  const Program* program;
   std::vector<Dims> input_dims;
   bool profiles = false;
   int state_side = 0;
@@ -44,21 +45,23 @@ class LoadedProgram {
     ReserveState(plan);
     const int side = memory_.state.side();
     const auto cached = std::ranges::find_if(recordings_, [&](const RecordedPlan& recorded) {
-      return recorded.profiles == profiles && recorded.state_side == side &&
-             recorded.input_dims == plan.input_dims;
+      return recorded.program == plan.program && recorded.profiles == profiles &&
+             recorded.state_side == side && recorded.input_dims == plan.input_dims;
     });
     if (cached != recordings_.end()) {
       recordings_.splice(recordings_.begin(), recordings_, cached);
       return recordings_.front();
     }
-    RunLayout layout = LayOutRun(adapter_, program_, plan);
+    RunLayout layout = LayOutRun(adapter_, *plan.program, plan);
     if (!memory_.host.Holds(layout.host) || !memory_.device.Holds(layout.device)) {
       recordings_.clear();
       memory_.host.Grow(layout.host);
       memory_.device.Grow(layout.device);
     }
-    if (recordings_.size() == kMaxRecordings) recordings_.pop_back();
-    RecordedPlan recorded{plan.input_dims, profiles, side, {program_, memory_, std::move(layout)}};
+    if (recordings_.size() == kMaxRecordings + (2 * program_.segments.size()))
+      recordings_.pop_back();
+    RecordedPlan recorded{
+        plan.program, plan.input_dims, profiles, side, {*plan.program, memory_, std::move(layout)}};
     recorded.commands = driver_->Record(plan, recorded.placement, profiles);
     return recordings_.emplace_front(std::move(recorded));
   }
@@ -97,7 +100,7 @@ class GpuEngine final : public Engine {
   }
 
   void Reserve(const Plan& plan) override {
-    RequireSupported(*adapter_, program_, plan);
+    RequireSupported(*adapter_, *plan.program, plan);
     RequireMemory(plan.output_bytes, 0, "the outputs");
     OnDevice([&](LoadedProgram& loaded) { loaded.RecordingFor(plan, /*profiles=*/false); });
   }

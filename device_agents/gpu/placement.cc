@@ -46,7 +46,7 @@ Region Placement::Bound(size_t slot) const {
   if (what.on_device) return memory_.device.At(layout_.device.places[slot]);
   if (what.sent || what.returned) return OnHost(slot);
   const Program::Buffer& buffer = program_.buffers[slot];
-  return buffer.link ? memory_.state.At(buffer) : memory_.weights.At(slot);
+  return buffer.link ? memory_.state.At(buffer) : memory_.weights.At(program_.first_buffer + slot);
 }
 
 std::vector<Transfer> Placement::Transfers(bool up) const {

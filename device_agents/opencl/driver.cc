@@ -28,7 +28,6 @@ class Driver final : public GpuDriver {
   Driver(const Adapter& adapter, const Program& program, std::string_view source)
       : adapter_(adapter),
         api_(adapter.api),
-        program_(program),
         context_(MakeContext(adapter)),
         queue_(Create(kOpening, api_.clCreateCommandQueue, api_.clReleaseCommandQueue,
                       context_.get(), adapter.handle, CL_QUEUE_PROFILING_ENABLE)),
@@ -51,8 +50,8 @@ class Driver final : public GpuDriver {
 
   std::unique_ptr<GpuRecording> Record(const Plan& plan, const Placement& placement,
                                        bool profiles) override {
-    return std::make_unique<Recording>(adapter_, queue_.get(), kernels_, program_, plan, placement,
-                                       profiles);
+    return std::make_unique<Recording>(adapter_, queue_.get(), kernels_, *plan.program, plan,
+                                       placement, profiles);
   }
 
  private:
@@ -63,7 +62,6 @@ class Driver final : public GpuDriver {
 
   const Adapter& adapter_;
   const Api& api_;
-  const Program& program_;
   const Owned<cl_context> context_;
   const Owned<cl_command_queue> queue_;
   const Kernels kernels_;

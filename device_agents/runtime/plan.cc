@@ -84,7 +84,7 @@ double GuessNanoseconds(const Plan::Launch& launch, const Pace& pace) {
 
 Plan MakePlan(const Program& program, std::span<const Tensor> inputs) {
   const SymbolValues symbols = OrThrow(program.signature.Bind(inputs));
-  Plan plan;
+  Plan plan{.program = &program};
   for (const Tensor& input : inputs) {
     plan.input_dims.push_back(input.dims());
     plan.input_bytes += static_cast<int64_t>(input.bytes().size());
@@ -101,7 +101,8 @@ Plan MakePlan(const Program& program, std::span<const Tensor> inputs) {
 }
 
 bool PlanFits(const Program& program, const Plan& plan, std::span<const Tensor> inputs) {
-  return std::ranges::equal(inputs, plan.input_dims, {}, &Tensor::dims) &&
+  return plan.program == &program &&
+         std::ranges::equal(inputs, plan.input_dims, {}, &Tensor::dims) &&
          std::ranges::equal(inputs, program.signature.inputs(), {}, &Tensor::dtype, &Port::dtype);
 }
 

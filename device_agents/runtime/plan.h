@@ -21,6 +21,8 @@ struct Plan {
     int64_t bytes = 0;
   };
 
+  // What it is a plan of: a whole program, or a segment.
+  const Program* program = nullptr;
   std::vector<Dims> input_dims;
   std::vector<Dims> output_dims;
   int64_t input_bytes = 0;

@@ -22,24 +22,64 @@ uint32_t Index(uint32_t index, size_t count, const char* of) {
 
 class ProgramReader {
  public:
-  explicit ProgramReader(const proto::Manifest& manifest)
-      : manifest_(manifest), program_{.signature = OrThrow(Signature::Parse(manifest))} {}
-
-  Program Read(const proto::Variant& variant) && {
-    for (const proto::Check& check : variant.checks()) program_.signature.AddCheck(check);
+  ProgramReader(const proto::Manifest& manifest, const proto::Variant& variant,
+                const proto::Manifest& signature)
+      : manifest_(manifest),
+        variant_(variant),
+        program_{.signature = OrThrow(Signature::Parse(signature))} {
     program_.code_blob = Index(variant.code_blob(), manifest_.blobs_size(), "blob");
     for (const proto::Kernel& kernel : variant.kernels()) AddKernel(kernel);
-    for (const proto::Buffer& buffer : variant.buffers()) AddBuffer(buffer);
+  }
+
+  Program ReadWhole() && {
+    for (const proto::Check& check : variant_.checks()) program_.signature.AddCheck(check);
+    if (variant_.program().empty() || !variant_.program().rbegin()->has_control()) {
+      return std::move(*this).ReadPart(0, variant_.buffers_size(), 0, variant_.program_size());
+    }
+    program_.control = variant_.program().rbegin()->control();
+    for (const proto::Segment& segment : variant_.segments()) AddSegment(segment);
+    return std::move(program_);
+  }
+
+ private:
+  Program ReadPart(uint32_t first_buffer, uint32_t buffers, uint32_t first_launch,
+                   uint32_t launches) && {
+    program_.first_buffer = first_buffer;
+    program_.first_launch = first_launch;
+    for (uint32_t i = 0; i < buffers; ++i) {
+      AddBuffer(variant_.buffers(Index(first_buffer + i, variant_.buffers_size(), "buffer")));
+    }
     RequireOneBufferEach(Kind::kInput, program_.signature.inputs());
     RequireOneBufferEach(Kind::kOutput, program_.signature.outputs());
-    for (const proto::Step& step : variant.program()) {
+    for (uint32_t i = 0; i < launches; ++i) {
+      const proto::Step& step =
+          variant_.program(Index(first_launch + i, variant_.program_size(), "step"));
       if (!step.has_launch()) InvalidManifest("a step has an unknown action");
       AddLaunch(step.launch());
     }
     return std::move(program_);
   }
 
- private:
+  void AddSegment(const proto::Segment& source) {
+    proto::Manifest signature;
+    *signature.mutable_inputs() = source.inputs();
+    *signature.mutable_outputs() = source.outputs();
+    *signature.mutable_checks() = source.checks();
+    const Program& segment =
+        program_.segments.emplace_back(ProgramReader(manifest_, variant_, signature)
+                                           .ReadPart(program_.buffers.size(), source.buffers(),
+                                                     program_.launches.size(), source.launches()));
+    // Loading needs only the buffers' sizes, and what each launch binds.
+    for (Program::Buffer buffer : segment.buffers) {
+      program_.sizes.push_back(segment.sizes[std::exchange(buffer.bytes, program_.sizes.size())]);
+      program_.buffers.push_back(buffer);
+    }
+    for (Program::Launch launch : segment.launches) {
+      for (uint32_t& buffer : launch.buffers) buffer += segment.first_buffer;
+      program_.launches.push_back(std::move(launch));
+    }
+  }
+
   Program::SizeId Intern(const std::string& text) {
     const auto [entry, added] = ids_.try_emplace(text, program_.sizes.size());
     if (added) program_.sizes.push_back(program_.signature.ReadSize(text));
@@ -71,11 +111,11 @@ class ProgramReader {
     switch (source.source_case()) {
       case proto::Buffer::kInput:
         buffer.kind = Kind::kInput;
-        buffer.index = Index(source.input(), manifest_.inputs_size(), "input");
+        buffer.index = Index(source.input(), program_.signature.inputs().size(), "input");
         break;
       case proto::Buffer::kOutput:
         buffer.kind = Kind::kOutput;
-        buffer.index = Index(source.output(), manifest_.outputs_size(), "output");
+        buffer.index = Index(source.output(), program_.signature.outputs().size(), "output");
         break;
       case proto::Buffer::kConstant:
         buffer.kind = Kind::kConstant;
@@ -126,8 +166,10 @@ class ProgramReader {
         .errors = {source.errors().begin(), source.errors().end()},
     };
     for (const std::string& scalar : source.scalars()) launch.scalars.push_back(Intern(scalar));
-    for (const uint32_t index : source.buffers()) {
-      launch.buffers.push_back(Index(index, program_.buffers.size(), "buffer"));
+    for (const uint32_t buffer : source.buffers()) {
+      const uint32_t index =
+          Index(buffer - program_.first_buffer, program_.buffers.size(), "buffer");
+      launch.buffers.push_back(index);
       std::optional<Lifetime>& lifetime = program_.buffers[index].lifetime;
       lifetime = Lifetime{lifetime ? lifetime->first : step, step};
     }
@@ -161,6 +203,7 @@ class ProgramReader {
   }
 
   const proto::Manifest& manifest_;
+  const proto::Variant& variant_;
   Program program_;
   std::unordered_map<std::string, Program::SizeId> ids_;
 };
@@ -180,7 +223,7 @@ void Program::Launch::Report(uint32_t error_word) const {
 }
 
 Program ReadProgram(const proto::Manifest& manifest, const proto::Variant& variant) {
-  return ProgramReader(manifest).Read(variant);
+  return ProgramReader(manifest, variant, manifest).ReadWhole();
 }
 
 }  // namespace ferry

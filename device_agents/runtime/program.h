@@ -71,6 +71,14 @@ struct Program {
   std::vector<Buffer> buffers;
   std::vector<Launch> launches;
   std::vector<StateLink> state;
+
+  // A program with a control is only ever loaded whole. What runs is its segments, whose buffers
+  // and launches are also its own, in order.
+  std::optional<proto::Control> control;
+  std::vector<Program> segments;
+  // Where a segment's begin among those of the whole.
+  uint32_t first_buffer = 0;
+  uint32_t first_launch = 0;
 };
 
 // Throws Error if the variant or the signature breaks a rule of the format.

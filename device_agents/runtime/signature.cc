@@ -57,7 +57,12 @@ void RequireTypeAndRank(const Port& spec, const Tensor& tensor) {
 
 Dims OutputDims(const Port& output, const SymbolValues& symbols) {
   Dims dims;
-  for (const Size& size : output.shape) dims.push_back(size.Evaluate(symbols));
+  for (const Size& size : output.shape) {
+    const Size known = size.Substitute(symbols);
+    if (DependsOnData(known))
+      Fail("the shape of output \"%s\" depends on data, so only a run can tell it", output.name);
+    dims.push_back(known.Evaluate(symbols));
+  }
   if (std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; })) {
     Fail("the inputs are too small for the model: output \"%s\" %s would have shape %s",
          output.name, ToString(output.shape), ToString(dims));
@@ -101,7 +106,9 @@ Signature::Signature(const proto::Manifest& manifest) {
   }
   for (const auto* specs : {&inputs_, &outputs_}) {
     for (const Port& spec : *specs) {
-      for (const Size& dim : spec.shape) RequireKnownSymbols(dim);
+      for (const Size& dim : spec.shape) {
+        if (specs == &inputs_ || !DependsOnData(dim)) RequireKnownSymbols(dim);
+      }
     }
   }
   for (const proto::Check& check : manifest.checks()) AddCheck(check);

@@ -35,9 +35,8 @@ void CheckLinks(const std::vector<Port>& inputs, const std::vector<Port>& output
   }
 }
 
-Program WithState(Program program, const std::vector<StateLink>& links) {
+void LinkState(Program& program, const std::vector<StateLink>& links) {
   using Kind = Program::Buffer::Kind;
-  CheckLinks(program.signature.inputs(), program.signature.outputs(), links);
   program.state = links;
   for (Program::Buffer& buffer : program.buffers) {
     if (buffer.kind != Kind::kInput && buffer.kind != Kind::kOutput) continue;
@@ -45,57 +44,52 @@ Program WithState(Program program, const std::vector<StateLink>& links) {
         links, buffer.index, buffer.kind == Kind::kInput ? &StateLink::input : &StateLink::output);
     if (found != links.end()) buffer.link = found - links.begin();
   }
-  return program;
 }
 
-const Port& StateShapes::InputOf(size_t link) const {
-  if (link >= shapes_.size()) Fail("there is no state %d", link);
-  return program_.signature.inputs()[program_.state[link].input];
+const Port& StateValues::InputOf(size_t link) const {
+  if (link >= values_.size()) Fail("there is no state %d", link);
+  return signature_.inputs()[links_[link].input];
 }
 
-const Tensor& StateShapes::Of(size_t link) const {
+const Tensor& StateValues::Of(size_t link) const {
   const Port& input = InputOf(link);
-  if (shapes_[link]) return *shapes_[link];
+  if (values_[link]) return *values_[link];
   throw Error(absl::StatusCode::kFailedPrecondition,
               absl::StrFormat("the state \"%s\" has no value; set it", input.name));
 }
 
-void StateShapes::Prepare(size_t link, const Tensor& value) {
+void StateValues::Prepare(size_t link, const Tensor& value) {
   const Port& input = InputOf(link);
   if (!MayAgree(input, value.dtype(), ToShape(value.dims()))) {
     Fail("the state \"%s\" must be %s%s, but it is %s%s", input.name, Name(input.dtype),
          ToString(input.shape), Name(value.dtype()), ToString(value.dims()));
   }
-  shapes_[link].reset();
+  values_[link].reset();
 }
 
-void StateShapes::Set(size_t link, const Tensor& value) {
-  shapes_[link] = Tensor::ShapeOnly(value.dtype(), value.dims());
-}
-
-void StateShapes::Advance(const Plan& plan) {
-  for (size_t link = 0; link < shapes_.size(); ++link) {
-    shapes_[link] =
-        Tensor::ShapeOnly(InputOf(link).dtype, plan.output_dims[program_.state[link].output]);
-  }
-}
-
-std::vector<Tensor> StateShapes::Complete(std::span<const Tensor> given) const {
-  const size_t count = program_.signature.inputs().size();
-  if (given.size() + shapes_.size() != count) {
-    Fail("beside its state the model takes %d input(s), but %d are given", count - shapes_.size(),
+std::vector<Tensor> StateValues::Complete(std::span<const Tensor> given) const {
+  const size_t count = signature_.inputs().size();
+  if (given.size() + values_.size() != count) {
+    Fail("beside its state the model takes %d input(s), but %d are given", count - values_.size(),
          given.size());
   }
   std::vector<Tensor> inputs;
   for (auto next = given.begin(); inputs.size() < count;) {
-    const auto link = std::ranges::find(program_.state, inputs.size(), &StateLink::input);
-    inputs.push_back(link == program_.state.end() ? *next++ : Of(link - program_.state.begin()));
+    const auto link = std::ranges::find(links_, inputs.size(), &StateLink::input);
+    inputs.push_back(link == links_.end() ? *next++ : Of(link - links_.begin()));
   }
   return inputs;
 }
 
-bool StateShapes::HoldsOutput(size_t output) const {
-  return std::ranges::count(program_.state, output, &StateLink::output) != 0;
+std::vector<Tensor> StateValues::WithoutState(std::vector<Tensor> outputs) const {
+  for (size_t i = outputs.size(); i-- > 0;) {
+    if (HoldsOutput(i)) outputs.erase(outputs.begin() + i);
+  }
+  return outputs;
+}
+
+bool StateValues::HoldsOutput(size_t output) const {
+  return std::ranges::count(links_, output, &StateLink::output) != 0;
 }
 
 }  // namespace ferry

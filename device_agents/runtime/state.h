@@ -1,13 +1,12 @@
-// The bookkeeping of state that stays on a device. Its bytes are the Engine's. All of this throws
-// Error.
+// The bookkeeping of state that stays on a device. All of this throws Error.
 
 #pragma once
 
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
-#include "device_agents/runtime/plan.h"
 #include "device_agents/runtime/program.h"
 
 namespace ferry {
@@ -16,30 +15,32 @@ namespace ferry {
 void CheckLinks(const std::vector<Port>& inputs, const std::vector<Port>& outputs,
                 std::span<const StateLink> links);
 
-// The program, with its buffers marked by these links.
-Program WithState(Program program, const std::vector<StateLink>& links);
+// Marks the buffers of a program that has no control.
+void LinkState(Program& program, const std::vector<StateLink>& links);
 
-// The type and shape of each state, as tensors without elements.
-class StateShapes {
+// A tensor for each state.
+class StateValues {
  public:
-  explicit StateShapes(const Program& program) : program_(program), shapes_(program.state.size()) {}
+  // Both must outlive it.
+  StateValues(const Signature& signature, std::span<const StateLink> links)
+      : signature_(signature), links_(links), values_(links.size()) {}
 
   const Tensor& Of(size_t link) const;
-  // Tests `value` against the link's input. The state has no shape from then until Set().
+  // Tests `value` against the link's input. The state has no value from then until Set().
   void Prepare(size_t link, const Tensor& value);
-  void Set(size_t link, const Tensor& value);
-  // Takes the shapes of a plan's outputs.
-  void Advance(const Plan& plan);
+  void Set(size_t link, Tensor value) { values_[link] = std::move(value); }
 
-  // All the program's inputs, from those that a caller gives.
+  // From the inputs that a caller gives to all the program's, and the reverse for outputs.
   std::vector<Tensor> Complete(std::span<const Tensor> given) const;
+  std::vector<Tensor> WithoutState(std::vector<Tensor> outputs) const;
   bool HoldsOutput(size_t output) const;
 
  private:
   const Port& InputOf(size_t link) const;
 
-  const Program& program_;
-  std::vector<std::optional<Tensor>> shapes_;
+  const Signature& signature_;
+  std::span<const StateLink> links_;
+  std::vector<std::optional<Tensor>> values_;
 };
 
 }  // namespace ferry

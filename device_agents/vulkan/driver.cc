@@ -14,7 +14,7 @@ namespace {
 class Driver final : public GpuDriver {
  public:
   Driver(const Adapter& adapter, const Program& program, std::string_view code)
-      : program_(program), context_(adapter), pipelines_(context_, program, code) {}
+      : context_(adapter), pipelines_(context_, program, code) {}
 
   Allocation Allocate(MemoryUse use, int64_t bytes) override {
     return AllocateBuffer(context_, use, bytes);
@@ -25,7 +25,8 @@ class Driver final : public GpuDriver {
 
   std::unique_ptr<GpuRecording> Record(const Plan& plan, const Placement& placement,
                                        bool profiles) override {
-    return std::make_unique<Recording>(context_, pipelines_, program_, plan, placement, profiles);
+    return std::make_unique<Recording>(context_, pipelines_, *plan.program, plan, placement,
+                                       profiles);
   }
 
  private:
@@ -41,7 +42,6 @@ class Driver final : public GpuDriver {
     context_.Run({&batch, 1}, [] {});
   }
 
-  const Program& program_;
   const Context context_;
   const Pipelines pipelines_;
 };

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -74,6 +74,17 @@ class Value:
     __or__, __ror__ = _operator("logical_or"), _operator("logical_or", swapped=True)
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, Value | numbers.Number | np.ndarray | np.generic):
+            return NotImplemented
+        return apply("equal", [self, cast("Operand", other)], {})[0]
+
+    def __ne__(self, other: object) -> Any:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else ~equal
+
+    __hash__ = object.__hash__
 
 
 # An array becomes a constant, and so does a number, in the type of the tensor beside it.
@@ -212,12 +223,23 @@ def _contents(what: str, value: ArrayLike, dtype: DTypeLike | None) -> NDArray[A
     return converted
 
 
-def _type_of_numbers(op: Any, inputs: Sequence[Operand | None]) -> np.dtype[Any] | None:
-    """The type that the plain numbers among an operator's inputs take, if it is not their own."""
-    types = [x.dtype for x in inputs if isinstance(x, Value | np.ndarray | np.generic)]
+def _type_of_number(
+    number: float, role: str, inputs: Sequence[Operand | None]
+) -> np.dtype[Any] | None:
+    """The type that a plain number among an operator's inputs takes, if it is not its own."""
+    if role in ("indices", "target"):
+        return None
+    tensors = [x for x in inputs if not _is_number(x)]
+    types = [x.dtype for x in tensors if isinstance(x, Value | np.ndarray | np.generic)]
     numeric = [dtype for dtype in types if dtype.kind != "b"]
-    is_indexed = any(each["name"] == "indices" for each in op["inputs"])
-    return numeric[0] if numeric and not is_indexed else None
+    if not numeric or (role == "value" and numeric[0].kind != "f" and isinstance(number, float)):
+        return None if type(number) in (int, float) else np.dtype(type(number))
+    return numeric[0]
+
+
+def _is_number(x: object) -> TypeGuard[float]:
+    """What NumPy's functions make of Python's floats counts too."""
+    return type(x) is int or isinstance(x, float)
 
 
 def _attribute(op: Any, name: str, value: Any) -> object:
@@ -250,9 +272,9 @@ def apply(
         if x is None or isinstance(x, Value):
             operands.append(None if x is None else x._value)
             continue
-        what = f'{op_name}: "{op["inputs"][min(position, len(op["inputs"]) - 1)]["name"]}"'
-        is_number = type(x) in (int, float)
-        contents = _contents(what, x, _type_of_numbers(op, inputs) if is_number else None)
+        role = op["inputs"][min(position, len(op["inputs"]) - 1)]["name"]
+        dtype = _type_of_number(x, role, inputs) if _is_number(x) else None
+        contents = _contents(f'{op_name}: "{role}"', x, dtype)
         operands.append(graph.constant(contents)._value)
 
     given = {key: _attribute(op, key, v) for key, v in attributes.items() if v is not None}

@@ -162,8 +162,7 @@ class Session:
         if isinstance(name, str) and value is None:
             raise Error(f'set_state needs a value for "{name}"')
         values: Any = {name: value} if isinstance(name, str) else name
-        for each, array in self._arrays(values).items():
-            self._session.set_state(each, array)
+        self._session.set_state(self._arrays(values))
 
     def _arrays(self, feeds: Feeds) -> dict[str, NDArray[Any]]:
         if not isinstance(feeds, Mapping):

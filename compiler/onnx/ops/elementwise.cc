@@ -87,7 +87,8 @@ Value ImportClip(NodeReader& n) {
 
 Value ImportSign(NodeReader& n) {
   const Value x = n.In(0);
-  return Where(Above(x, 0), ScalarLike(x, 1), Where(Below(x, 0), ScalarLike(x, -1), x));
+  return Where(Above(x, 0), ScalarLike(x, 1),
+               Where(Below(x, 0), ScalarLike(x, -1), Apply("stop_gradient", {x})));
 }
 
 Value ImportIsInf(NodeReader& n) {
@@ -141,10 +142,11 @@ Value HardSwish(NodeReader& /*n*/, Value x) {
   return x * Apply("hard_sigmoid", {x}, {{"alpha", 1.0 / 6}, {"beta", 0.5}});
 }
 
-// alpha * (exp(exponent) - 1) below 0, and x elsewhere.
+// x above 0, and alpha * (exp(exponent) - 1) elsewhere. An overflow on the side that is not taken
+// would spoil the gradient.
 Value ExponentialLinear(Value x, Value exponent, double alpha) {
-  return Where(Below(x, 0), (Apply("exp", {exponent}) - ScalarLike(x, 1)) * ScalarLike(x, alpha),
-               x);
+  const Value above = Above(x, 0);
+  return Where(above, x, (Apply("exp", {ExceptWhere(above, exponent)}) - 1) * alpha);
 }
 
 Value Elu(NodeReader& n, Value x) { return ExponentialLinear(x, x, n.Float("alpha", 1)); }
@@ -159,11 +161,10 @@ Value Selu(NodeReader& n, Value x) {
   return y * ScalarLike(x, n.Float("gamma", 1.05070102214813232421875));
 }
 
-// log(1 + exp(x)), in a form that does not overflow.
+// log(1 + exp(x)), in a form that does not overflow, and has the right gradient at 0.
 Value Softplus(NodeReader& /*n*/, Value x) {
-  const Value small = Apply("exp", {Apply("negative", {Apply("abs", {x})})});
-  const Value rest = Apply("log", {small + ScalarLike(x, 1)});
-  return Apply("relu", {x}) + rest;
+  const Value above = Above(x, 0);
+  return OnlyWhere(above, x) + Apply("log", {Apply("exp", {Where(above, -x, x)}) + 1});
 }
 
 Value Mish(NodeReader& n, Value x) { return x * Apply("tanh", {Softplus(n, x)}); }

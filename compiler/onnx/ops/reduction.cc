@@ -25,7 +25,12 @@ Value SumSquare(Value x, const Axes& axes) {
   return Sum(wide * wide, axes);
 }
 
-Value L2(Value x, const Axes& axes) { return Apply("sqrt", {SumSquare(ToFloat(x), axes)}); }
+// Its gradient at 0 is 0.
+Value L2(Value x, const Axes& axes) {
+  const Value sum = SumSquare(ToFloat(x), axes);
+  return Apply("sqrt", {ExceptWhere(Equal(sum, ScalarLike(sum, 0)), sum)});
+}
+
 Value LogSum(Value x, const Axes& axes) { return Apply("log", {Sum(ToFloat(x), axes)}); }
 
 // Taking out the largest keeps exp from overflowing. An infinite one would leave a NaN.
