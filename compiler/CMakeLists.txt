@@ -46,6 +46,7 @@ ferry_library(ferry_ir
     ops/resize.cc
     ops/sparse.cc
     ops/structural.cc
+    ops/transposed_conv.cc
     ops/window.cc
     ops/winograd.cc
   PUBLIC ferry_common)

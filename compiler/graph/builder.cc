@@ -110,6 +110,15 @@ Value SliceAxis(Value x, int axis, const Size& begin, const Size& count) {
                 {"shape", Replace(x.shape(), axis, {count})}});
 }
 
+Value Flip(Value x, int axis) {
+  const Size& extent = x.shape()[axis];
+  if (extent == 0 || extent == 1) return x;
+  return Apply("slice", {x},
+               {{"begin", Replace(Shape(x.rank(), 0), axis, {extent - 1})},
+                {"shape", x.shape()},
+                {"step", Replace(Shape(x.rank(), 1), axis, {-1})}});
+}
+
 Value PadAxis(Value x, int axis, const Size& before, const Size& after) {
   if (before == 0 && after == 0) return x;
   const Shape none(x.rank(), 0);

@@ -64,6 +64,7 @@ Value ExpandRank(Value x, int rank);
 Value AlongAxis(Value vector, int axis, int rank);
 Value BroadcastTo(Value x, const Shape& shape);
 Value SliceAxis(Value x, int axis, const Size& begin, const Size& count);
+Value Flip(Value x, int axis);
 // With zeros.
 Value PadAxis(Value x, int axis, const Size& before, const Size& after);
 Value Gather(Value x, Value indices, int axis);

@@ -1,14 +1,13 @@
 #include "compiler/onnx/importer.h"
 
 #include <algorithm>
-#include <string_view>
-#include <unordered_map>
 #include <utility>
 
 #include "common/status.h"
+#include "compiler/onnx/functions.h"
+#include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/interface.h"
 #include "compiler/onnx/node_order.h"
-#include "compiler/onnx/node_reader.h"
 #include "compiler/onnx/support.h"
 
 namespace ferry {
@@ -17,99 +16,51 @@ namespace {
 
 Model ReadModel(const ModelSource& source) {
   Model model = ParseModel(source);
+  InlineFunctions(model);
   RequireSupported(model);
   SortNodes(model);
   return model;
 }
 
-// Adds a model's nodes to a graph, and keeps the value of each of its tensors.
-class GraphImporter {
- public:
-  GraphImporter(const Model& model, ExternalData& external, Graph& graph)
-      : model_(model), known_(graph), context_{graph, known_, external} {}
-
-  void Define(const std::string& name, Value value) { values_[name] = value; }
-
-  void ImportNodes() {
-    std::vector<std::string> refusals;
-    for (const ModelNode& node : model_.nodes) {
-      // A node that follows a refused one cannot be judged.
-      const auto is_defined = [&](const std::string& name) { return IsDefined(name); };
-      if (!std::ranges::all_of(node.inputs, is_defined)) continue;
-      try {
-        ImportNode(node);
-      } catch (const Error& error) {
-        if (error.code() != absl::StatusCode::kUnimplemented) {
-          throw Error(error.code(), Describe(node) + ": " + error.what());
-        }
-        refusals.push_back(Refusal(model_, node, error.what()));
-      }
-    }
-    context_.graph.set_origins({});
-    RequireNoRefusals(refusals);
+// A value or a size that was not given may be the cause of a failure.
+Values ImportOrExplain(GraphImporter& importer, const Values& inputs,
+                       const std::vector<Port>& ports,
+                       const std::map<std::string, Tensor>& fixed_inputs) {
+  try {
+    return importer.Import(inputs);
+  } catch (const Error& error) {
+    if (error.code() == absl::StatusCode::kUnimplemented) RequireNeededValues(ports, fixed_inputs);
+    if (!importer.scope().has_guessed()) throw;
+    Unsupported(
+        "%s; as the ranks of tensors depend on the inputs' sizes, fix those with --dim NAME=N",
+        error.what());
   }
-
-  // An initializer is loaded when it is first asked for.
-  Value ValueOf(const std::string& name) {
-    if (name.empty()) return {};
-    if (!values_.contains(name)) {
-      Define(name, context_.graph.AddConstant(model_.initializers.at(name).Load(context_.external),
-                                              name));
-    }
-    return values_.at(name);
-  }
-
- private:
-  bool IsDefined(const std::string& name) const {
-    return name.empty() || values_.contains(name) || model_.initializers.contains(name);
-  }
-
-  void ImportNode(const ModelNode& node) {
-    context_.graph.set_origins({node.name});
-    Values inputs;
-    for (const std::string& name : node.inputs) inputs.push_back(ValueOf(name));
-    const Operator& op = OperatorOf(model_, node);
-    NodeReader reader(node, op, std::move(inputs), context_);
-    const Results results = op.row.import(reader);
-    reader.RequireAllRead();
-    for (int i = 0; i < reader.output_count(); ++i) {
-      if (!reader.Wants(i)) continue;
-      if (i >= std::ssize(results)) Fail("it has no output %d, \"%s\"", i, node.outputs[i]);
-      Define(node.outputs[i], known_.Settle(results[i]));
-    }
-  }
-
-  const Model& model_;
-  KnownValues known_;
-  ImportContext context_;
-  std::unordered_map<std::string, Value> values_;
-};
+}
 
 Graph Import(const Model& model, ExternalData external, const SymbolValues& dims,
              const std::map<std::string, Tensor>& fixed_inputs) {
-  std::vector<Port> inputs = InputPorts(model);
-  const SymbolValues symbols = BindSymbols(inputs, dims, fixed_inputs);
-  Graph graph;
-  GraphImporter importer(model, external, graph);
-  for (Port& input : inputs) {
+  std::vector<Port> ports = InputPorts(model);
+  const SymbolValues symbols = BindSymbols(ports, dims, fixed_inputs);
+  Scope scope;
+  Values inputs;
+  for (Port& input : ports) {
     for (Size& size : input.shape) size = size.Substitute(symbols);
     const auto fixed = fixed_inputs.find(input.name);
-    importer.Define(input.name, fixed != fixed_inputs.end()
-                                    ? graph.AddConstant(fixed->second)
-                                    : graph.AddInput(input.name, {input.dtype, input.shape}));
+    inputs.push_back(fixed != fixed_inputs.end()
+                         ? scope.graph().AddConstant(fixed->second)
+                         : scope.graph().AddInput(input.name, {input.dtype, input.shape}));
   }
-  importer.ImportNodes();
-  for (const ModelPort& output : model.outputs) {
-    const Value value = importer.ValueOf(output.name);
-    if (ToDType(output.element_type).value_or(value.dtype()) != value.dtype()) {
+  GraphImporter importer(model, external, scope);
+  const Values values = ImportOrExplain(importer, inputs, ports, fixed_inputs);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const ModelPort& output = model.outputs[i];
+    if (ToDType(output.element_type).value_or(values[i].dtype()) != values[i].dtype()) {
       Fail("output \"%s\" is declared as %s, but the graph computes %s", output.name,
-           ElementTypeName(output.element_type), ToString(value.type()));
+           ElementTypeName(output.element_type), ToString(values[i].type()));
     }
-    graph.AddOutput(output.name, value);
+    scope.graph().AddOutput(output.name, values[i]);
   }
-  graph.CommitChecks();
-  graph.RemoveDeadNodes();
-  return graph;
+  return std::move(scope).Finish();
 }
 
 ModelInterface InterfaceOf(const Model& model, const ExternalData& external) {

@@ -15,9 +15,9 @@ namespace ferry {
 ModelInterface ReadOnnxInterface(const ModelSource& source);
 
 // The model as a graph with no dead nodes. `dims` replace the symbols that they name. Each of
-// `fixed_inputs` becomes a constant, and fixes the symbols in its shape; every input that
-// `needs_value` must be among them. `taps` are as CompileOptions has them. Constants may map the
-// model's external files. Throws Error.
+// `fixed_inputs` becomes a constant, and fixes the symbols in its shape; an input that
+// `needs_value` may have to be among them. `taps` are as CompileOptions has them. Constants may map
+// the model's external files. Throws Error.
 Graph ImportOnnx(const ModelSource& source, const SymbolValues& dims,
                  const std::map<std::string, Tensor>& fixed_inputs,
                  const std::vector<std::string>& taps = {});

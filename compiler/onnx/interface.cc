@@ -20,19 +20,72 @@ bool NamesADimension(const Model& model, const std::string& name) {
   });
 }
 
-// The tensors whose values reach an argument that must be known when compiling.
-std::unordered_set<std::string_view> NeededValues(const Model& model) {
-  std::unordered_set<std::string_view> needed;
-  for (const ModelNode& node : std::views::reverse(model.nodes)) {
+// Keeps a name apart from those of found symbols.
+std::string InputSymbol(const std::string& name) {
+  return name.starts_with(kFoundPrefix) ? "_" + name : name;
+}
+
+using Names = std::unordered_set<std::string_view>;
+
+// Whether an input is too large or too variable to compile a model for each value of.
+bool IsData(const ModelPort& input) {
+  constexpr int64_t kMaxElements = 2 * int64_t{kMaxRank};
+  int64_t elements = 1;
+  for (const ModelPort::Dimension& dimension :
+       input.shape.value_or(std::vector<ModelPort::Dimension>(1))) {
+    const auto* size = std::get_if<int64_t>(&dimension);
+    if (size == nullptr) return true;
+    elements = std::min(elements * std::min(*size, kMaxElements + 1), kMaxElements + 1);
+  }
+  return elements > kMaxElements;
+}
+
+// Adds the tensors that are computed from the values of those in `data`.
+void FollowData(const Model& model, const ModelGraph& graph, Names& data) {
+  for (const ModelNode& node : graph.nodes) {
+    bool reads_data = false;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      reads_data |= !OperatorOf(model, node).InputAt(i)->type_only && data.contains(node.inputs[i]);
+    }
+    for (const ModelGraph* subgraph : node.subgraphs()) {
+      for (const ModelPort& input : subgraph->inputs) data.insert(input.name);
+      FollowData(model, *subgraph, data);
+      reads_data = true;
+    }
+    if (reads_data) data.insert(node.outputs.begin(), node.outputs.end());
+    data.erase("");
+  }
+}
+
+// Adds the tensors whose values reach, with no data joining them, an argument that is best known
+// when compiling.
+void FindNeeded(const Model& model, const ModelGraph& graph, const Names& data, Names& needed) {
+  for (const ModelNode& node : std::views::reverse(graph.nodes)) {
+    for (const ModelGraph* subgraph : node.subgraphs()) FindNeeded(model, *subgraph, data, needed);
     const Operator& op = OperatorOf(model, node);
     const bool feeds_one = std::ranges::any_of(
         node.outputs, [&](const std::string& output) { return needed.contains(output); });
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Parameter& parameter = *op.InputAt(i);
-      if (node.inputs[i].empty() || parameter.type_only) continue;
-      if (parameter.needs_value || feeds_one) needed.insert(node.inputs[i]);
+      const std::string& name = node.inputs[i];
+      if (name.empty() || parameter.type_only) continue;
+      // An input that is itself such an argument is a list, whatever length it declares.
+      const bool is_list =
+          parameter.needs_value && std::ranges::count(model.inputs, name, &ModelPort::name) != 0;
+      if (is_list || ((parameter.needs_value || feeds_one) && !data.contains(name)))
+        needed.insert(name);
     }
   }
+}
+
+Names NeededValues(const Model& model) {
+  Names data;
+  for (const ModelPort& input : model.inputs) {
+    if (IsData(input)) data.insert(input.name);
+  }
+  FollowData(model, model, data);
+  Names needed;
+  FindNeeded(model, model, data, needed);
   return needed;
 }
 
@@ -59,9 +112,9 @@ Shape DeclaredShape(const Model& model, const ModelPort& port) {
     if (const auto* size = std::get_if<int64_t>(&dimension)) {
       shape.emplace_back(*size);
     } else if (const auto* name = std::get_if<std::string>(&dimension)) {
-      shape.push_back(Size::Symbol(*name));
+      shape.push_back(Size::Symbol(InputSymbol(*name)));
     } else {
-      std::string fresh = absl::StrFormat("%s_dim%d", port.name, shape.size());
+      std::string fresh = InputSymbol(absl::StrFormat("%s_dim%d", port.name, shape.size()));
       while (NamesADimension(model, fresh)) fresh += '_';
       shape.push_back(Size::Symbol(fresh));
     }
@@ -70,7 +123,7 @@ Shape DeclaredShape(const Model& model, const ModelPort& port) {
 }
 
 std::vector<Port> InputPorts(const Model& model) {
-  const std::unordered_set<std::string_view> needed = NeededValues(model);
+  const Names needed = NeededValues(model);
   std::vector<Port> ports;
   for (const ModelPort& input : model.inputs) {
     if (!input.shape) {
@@ -102,6 +155,11 @@ SymbolValues BindSymbols(const std::vector<Port>& inputs, const SymbolValues& di
     if (input == inputs.end()) Fail("the model has no input named \"%s\"", name);
     BindFixedInput(*input, tensor, symbols);
   }
+  return symbols;
+}
+
+void RequireNeededValues(const std::vector<Port>& inputs,
+                         const std::map<std::string, Tensor>& fixed_inputs) {
   for (const Port& input : inputs) {
     if (!input.needs_value || fixed_inputs.contains(input.name)) continue;
     Fail(
@@ -109,7 +167,6 @@ SymbolValues BindSymbols(const std::vector<Port>& inputs, const SymbolValues& di
         "compiling; run the model itself with that input, or make it an initializer",
         input.name);
   }
-  return symbols;
 }
 
 }  // namespace ferry::onnx_import

@@ -19,8 +19,12 @@ Shape DeclaredShape(const Model& model, const ModelPort& port);
 std::vector<Port> InputPorts(const Model& model);
 
 // The values that `dims` and the shapes of `fixed_inputs` give to the symbols of `inputs`. Throws
-// Error if they do not suit the inputs, or a value that is needed is not among them.
+// Error if they do not suit the inputs.
 SymbolValues BindSymbols(const std::vector<Port>& inputs, const SymbolValues& dims,
+                         const std::map<std::string, Tensor>& fixed_inputs);
+
+// Throws Error if an input that `needs_value` is not among `fixed_inputs`.
+void RequireNeededValues(const std::vector<Port>& inputs,
                          const std::map<std::string, Tensor>& fixed_inputs);
 
 }  // namespace ferry::onnx_import

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "common/status.h"
@@ -99,8 +100,33 @@ std::optional<Sizes> FoldNode(const Node& node, std::vector<SizeTensor> inputs,
   if (node.Is("reduce_prod") && Product(node.result().shape()) == 1) {
     return Sizes{Product(inputs[0].elements)};
   }
+  if (node.Is("reduce_sum") && Product(node.result().shape()) == 1) {
+    return Sizes{std::accumulate(inputs[0].elements.begin(), inputs[0].elements.end(), Size())};
+  }
   if (node.op->pattern > Fusion::kBroadcast) return std::nullopt;
   return FoldElementwise(node, std::move(inputs), arithmetic);
+}
+
+// The element that this one is a copy of.
+std::optional<KnownValues::Place> SourceOf(const KnownValues::Place& place) {
+  const Node& node = place.first.node();
+  int64_t index = place.second;
+  const bool widens = node.Is("cast") && place.first.dtype() == DType::kInt64 &&
+                      node.inputs[0].dtype() == DType::kInt32;
+  if (node.Is("reshape") || widens) return {{node.inputs[0], index}};
+  if (place.first.rank() != 1 || HasSymbols(node)) return std::nullopt;
+  if (node.Is("slice")) {
+    const Call c(node);
+    return {{node.inputs[0],
+             c.Sizes("begin", 1, 0)[0].offset() + (index * c.Sizes("step", 1, 1)[0].offset())}};
+  }
+  if (!node.Is("concat")) return std::nullopt;
+  for (const Value& part : node.inputs) {
+    if (!IsSmall(part)) break;
+    if (index < part.shape()[0].offset()) return {{part, index}};
+    index -= part.shape()[0].offset();
+  }
+  return std::nullopt;
 }
 
 // Sizes do not wrap as an int32 does.
@@ -124,6 +150,32 @@ std::optional<Sizes> KnownValues::Elements(Value value) {
   return ElementsOfStudied(value);
 }
 
+std::optional<Size> KnownValues::Element(const Place& place) {
+  const std::optional<Sizes> elements = Elements(place.first);
+  return elements ? std::optional(elements->at(place.second)) : std::nullopt;
+}
+
+KnownValues::Place KnownValues::Trace(Place place) {
+  CatchUp();
+  while (true) {
+    const Knowledge& knowledge = nodes_[place.first.node().id];
+    if (knowledge.is_constant || knowledge.elements) return place;
+    const std::optional<Place> source = SourceOf(place);
+    if (!source || !IsSmall(source->first)) return place;
+    place = *source;
+  }
+}
+
+bool KnownValues::IsConstant(Value value) {
+  CatchUp();
+  return nodes_[value.node().id].is_constant;
+}
+
+bool KnownValues::NeedsNoData(Value value) {
+  CatchUp();
+  return nodes_[value.node().id].needs_no_data;
+}
+
 Value KnownValues::Settle(Value value) {
   CatchUp();
   const std::optional<Sizes>& elements = nodes_[value.node().id].elements;
@@ -140,7 +192,12 @@ bool KnownValues::NeverNegative(const Size& size) {
 
 void KnownValues::CatchUp() {
   while (nodes_.size() < graph_.nodes().size()) {
-    Knowledge knowledge = Study(*graph_.nodes()[nodes_.size()]);
+    const Node& node = *graph_.nodes()[nodes_.size()];
+    Knowledge knowledge = Study(node);
+    knowledge.needs_no_data = node.op->runner == OpDef::Runner::kKernel && !node.Is("input") &&
+                              std::ranges::all_of(node.inputs, [&](Value v) {
+                                return !v || nodes_[v.node().id].needs_no_data;
+                              });
     nodes_.push_back(std::move(knowledge));
   }
 }
@@ -151,7 +208,7 @@ KnownValues::Knowledge KnownValues::Study(const Node& node) {
   }
   if (const Tensor* tensor = node.result().constant()) return {true, {*tensor}};
   if (node.Is("sizes")) return {.elements = Call(node).Sizes("values")};
-  if (node.Is("input") || HasSymbols(node)) return {};
+  if (node.Is("input") || !node.regions.empty() || HasSymbols(node)) return {};
   const auto is_constant = [&](Value v) { return !v || nodes_[v.node().id].is_constant; };
   if (std::ranges::all_of(node.inputs, is_constant)) return {.is_constant = true};
   // What cannot be folded, as when a size overflows or an index is bad, is left to the run.

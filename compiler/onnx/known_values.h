@@ -7,6 +7,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "compiler/graph/graph.h"
@@ -16,6 +17,9 @@ namespace ferry::onnx_import {
 
 class KnownValues {
  public:
+  // An element of a value, by its row-major offset.
+  using Place = std::pair<Value, int64_t>;
+
   // No node may be removed from the graph while this is in use.
   explicit KnownValues(Graph& graph) : graph_(graph) {}
 
@@ -25,6 +29,14 @@ class KnownValues {
   // The elements, in row-major order, of an integer or bool value that depends only on constants
   // and sizes.
   std::optional<std::vector<Size>> Elements(Value value);
+
+  std::optional<Size> Element(const Place& place);
+  // Follows an integer back through the operators that only move or widen it, until it is known.
+  Place Trace(Place place);
+
+  bool IsConstant(Value value);
+  // Whether kernels can make the value from constants and sizes alone.
+  bool NeedsNoData(Value value);
 
   // A constant in place of a value that is drawn from sizes but depends on no symbol, such as one
   // fixed dimension of a shape. Any other value is returned as it is.
@@ -37,6 +49,7 @@ class KnownValues {
     bool is_constant = false;
     std::vector<Tensor> results;  // Of a constant node, once they have been asked for.
     std::optional<std::vector<Size>> elements;  // Of a node that is not constant.
+    bool needs_no_data = false;
   };
 
   // Studies the nodes that were added since the last call.

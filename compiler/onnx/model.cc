@@ -43,13 +43,21 @@ StoredTensor NoteLocations(StoredTensor tensor, Model& model) {
   return tensor;
 }
 
-std::pair<std::string, Attribute> ParseAttribute(const Bytes& message, Model& model) {
+void ParseGraph(const Bytes& message, ModelGraph& graph, Model& model, int depth);
+
+std::pair<std::string, Attribute> ParseAttribute(const Bytes& message, Model& model, int depth) {
+  constexpr int kGraph = AttributeProto::kGFieldNumber;
   constexpr int kDense = AttributeProto::kTFieldNumber;
   constexpr int kSparse = AttributeProto::kSparseTensorFieldNumber;
   AttributeProto proto;
-  const FieldViews tensors = ParseAllBut({kDense, kSparse}, message, proto);
+  const FieldViews tensors = ParseAllBut({kDense, kSparse, kGraph}, message, proto);
   Attribute value;
-  if (tensors.contains(kDense)) {
+  if (!proto.ref_attr_name().empty()) {
+    value = AttributeReference{proto.ref_attr_name()};
+  } else if (tensors.contains(kGraph)) {
+    ParseGraph(tensors.at(kGraph).back(), *value.emplace<Subgraph>(std::make_shared<ModelGraph>()),
+               model, depth + 1);
+  } else if (tensors.contains(kDense)) {
     value = NoteLocations(StoredTensor::Dense(tensors.at(kDense).back()), model);
   } else if (tensors.contains(kSparse)) {
     value = NoteLocations(StoredTensor::Sparse(tensors.at(kSparse).back()), model);
@@ -63,26 +71,34 @@ std::pair<std::string, Attribute> ParseAttribute(const Bytes& message, Model& mo
     value = std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
   } else if (proto.type() == AttributeProto::FLOATS) {
     value = std::vector<double>(proto.floats().begin(), proto.floats().end());
+  } else if (proto.type() == AttributeProto::STRINGS) {
+    value = std::vector<std::string>(proto.strings().begin(), proto.strings().end());
   }
   return {proto.name(), std::move(value)};
 }
 
-ModelNode ParseNode(const Bytes& message, Model& model) {
+std::string TextOf(const FieldViews& views, int field) {
+  return views.contains(field) ? std::string(views.at(field).back().view()) : "";
+}
+
+void AddNode(const Bytes& message, ModelGraph& graph, Model& model, int depth) {
+  constexpr int kOverload = 8;  // Newer than the generated code.
   constexpr int kAttributes = onnx::NodeProto::kAttributeFieldNumber;
   onnx::NodeProto proto;
-  FieldViews views = ParseAllBut({kAttributes}, message, proto);
+  FieldViews views = ParseAllBut({kAttributes, kOverload}, message, proto);
   ModelNode node{proto.name(),
                  proto.op_type(),
                  DomainOf(proto.domain()),
                  {proto.input().begin(), proto.input().end()},
                  {proto.output().begin(), proto.output().end()}};
-  if (node.name.empty()) node.name = absl::StrFormat("%s#%d", node.op, model.nodes.size());
+  if (node.name.empty()) node.name = absl::StrFormat("%s#%d", node.op, graph.nodes.size());
+  node.overload = TextOf(views, kOverload);
   while (!node.inputs.empty() && node.inputs.back().empty()) node.inputs.pop_back();
   for (const Bytes& attribute : views[kAttributes]) {
-    const auto [entry, added] = node.attributes.insert(ParseAttribute(attribute, model));
+    const auto [entry, added] = node.attributes.insert(ParseAttribute(attribute, model, depth));
     if (!added) Fail("%s has two attributes named \"%s\"", Describe(node), entry->first);
   }
-  return node;
+  graph.nodes.push_back(std::move(node));
 }
 
 ModelPort ParsePort(const onnx::ValueInfoProto& proto) {
@@ -101,39 +117,64 @@ ModelPort ParsePort(const onnx::ValueInfoProto& proto) {
   return port;
 }
 
-void ParseGraph(const Bytes& message, Model& model) {
+void ParseGraph(const Bytes& message, ModelGraph& graph, Model& model, int depth) {
+  if (depth > kMaxNesting) Fail("its subgraphs are nested more than %d deep", kMaxNesting);
   constexpr int kNodes = GraphProto::kNodeFieldNumber;
   constexpr int kDense = GraphProto::kInitializerFieldNumber;
   constexpr int kSparse = GraphProto::kSparseInitializerFieldNumber;
   GraphProto proto;
   FieldViews views = ParseAllBut({kNodes, kDense, kSparse}, message, proto);
   const auto add_initializer = [&](const StoredTensor& tensor) {
-    if (!model.initializers.emplace(tensor.name(), NoteLocations(tensor, model)).second) {
+    if (!graph.initializers.emplace(tensor.name(), NoteLocations(tensor, model)).second) {
       Fail("two initializers are named \"%s\"", tensor.name());
     }
   };
   for (const Bytes& tensor : views[kDense]) add_initializer(StoredTensor::Dense(tensor));
   for (const Bytes& tensor : views[kSparse]) add_initializer(StoredTensor::Sparse(tensor));
-  for (const Bytes& node : views[kNodes]) model.nodes.push_back(ParseNode(node, model));
+  for (const Bytes& node : views[kNodes]) AddNode(node, graph, model, depth);
   for (const onnx::ValueInfoProto& input : proto.input()) {
-    if (!model.initializers.contains(input.name())) model.inputs.push_back(ParsePort(input));
+    if (!graph.initializers.contains(input.name())) graph.inputs.push_back(ParsePort(input));
   }
   for (const onnx::ValueInfoProto& output : proto.output()) {
-    model.outputs.push_back(ParsePort(output));
+    graph.outputs.push_back(ParsePort(output));
+  }
+}
+
+void AddFunction(const Bytes& message, Model& model) {
+  constexpr int kNodes = onnx::FunctionProto::kNodeFieldNumber;
+  // Newer than the generated code.
+  constexpr int kDefaults = 11;
+  constexpr int kOverload = 13;
+  onnx::FunctionProto proto;
+  FieldViews views = ParseAllBut({kNodes, kDefaults, kOverload}, message, proto);
+  const auto [entry, added] = model.functions.try_emplace(
+      {DomainOf(proto.domain()), proto.name(), TextOf(views, kOverload)});
+  if (!added) Fail("two functions are named \"%s\"", proto.name());
+  ModelFunction& function = entry->second;
+  for (const std::string& name : proto.input()) function.inputs.push_back({name});
+  for (const std::string& name : proto.output()) function.outputs.push_back({name});
+  for (const Bytes& node : views[kNodes]) AddNode(node, function, model, 0);
+  for (const Bytes& value : views[kDefaults])
+    function.defaults.insert(ParseAttribute(value, model, 0));
+  // Where the model imports a domain too, ONNX requires that both versions mean the same.
+  for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
+    model.opsets.emplace(DomainOf(opset.domain()), opset.version());
   }
 }
 
 Model ParseContents(const Bytes& contents) {
+  constexpr int kFunctions = onnx::ModelProto::kFunctionsFieldNumber;
   constexpr int kGraph = onnx::ModelProto::kGraphFieldNumber;
   onnx::ModelProto proto;
-  const FieldViews views = ParseAllBut({kGraph}, contents, proto);
+  FieldViews views = ParseAllBut({kGraph, kFunctions}, contents, proto);
   if (!views.contains(kGraph)) Fail("it holds no graph, and may be truncated");
   if (proto.opset_import().empty()) Fail("it names no opset, and may be truncated");
   Model model;
   for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
     model.opsets[DomainOf(opset.domain())] = opset.version();
   }
-  for (const Bytes& graph : views.at(kGraph)) ParseGraph(graph, model);
+  for (const Bytes& graph : views.at(kGraph)) ParseGraph(graph, model, model, 0);
+  for (const Bytes& function : views[kFunctions]) AddFunction(function, model);
   if (model.outputs.empty()) Fail("its graph has no outputs");
   return model;
 }
@@ -154,6 +195,14 @@ Model ParseModel(const ModelSource& source) {
     if (contents.front() != kModelTag) Fail("the file is not an ONNX model");
     Fail("the file is not a valid ONNX model: %s", error.what());
   }
+}
+
+std::vector<ModelGraph*> ModelNode::subgraphs() const {
+  std::vector<ModelGraph*> graphs;
+  for (const auto& [key, value] : attributes) {
+    if (const auto* graph = std::get_if<Subgraph>(&value)) graphs.push_back(graph->get());
+  }
+  return graphs;
 }
 
 std::string Describe(const ModelNode& node) {

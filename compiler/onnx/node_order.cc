@@ -1,5 +1,6 @@
 #include "compiler/onnx/node_order.h"
 
+#include <map>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -15,24 +16,19 @@ using Producers = std::unordered_map<std::string_view, int>;
 // Stands for the producer of an input or an initializer.
 constexpr int kGiven = -1;
 
-Producers FindProducers(const Model& model) {
+Producers FindProducers(const ModelGraph& graph) {
   Producers producers = {{"", kGiven}};
   const auto define = [&](const std::string& name, int producer) {
     if (!producers.emplace(name, producer).second) Fail("tensor \"%s\" is defined twice", name);
   };
-  for (const auto& [name, tensor] : model.initializers) producers.emplace(name, kGiven);
-  for (const ModelPort& input : model.inputs) {
+  for (const auto& [name, tensor] : graph.initializers) producers.emplace(name, kGiven);
+  for (const ModelPort& input : graph.inputs) {
     if (input.name.empty()) Fail("an input of the model has no name");
     define(input.name, kGiven);
   }
-  for (int i = 0; i < std::ssize(model.nodes); ++i) {
-    for (const std::string& output : model.nodes[i].outputs) {
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+    for (const std::string& output : graph.nodes[i].outputs) {
       if (!output.empty()) define(output, i);
-    }
-  }
-  for (const ModelPort& output : model.outputs) {
-    if (output.name.empty() || !producers.contains(output.name)) {
-      Fail("no node computes the output \"%s\"", output.name);
     }
   }
   return producers;
@@ -61,31 +57,60 @@ std::vector<int> RunningOrder(const std::vector<ModelNode>& nodes, const Produce
     while (!stack.empty()) {
       Visit& visit = stack.back();
       const ModelNode& node = nodes[visit.node];
-      if (visit.next_input == node.inputs.size()) {
+      if (visit.next_input == node.inputs.size() + node.captures.size()) {
         states[visit.node] = State::kPlaced;
         order.push_back(visit.node);
         stack.pop_back();
         continue;
       }
-      const std::string& input = node.inputs[visit.next_input++];
-      if (!producers.contains(input)) {
-        Fail("%s reads \"%s\", which is no input, initializer or node's output", Describe(node),
-             input);
-      }
-      open(producers.at(input));
+      const size_t next = visit.next_input++;
+      const auto producer = producers.find(
+          next < node.inputs.size() ? node.inputs[next] : node.captures[next - node.inputs.size()]);
+      if (producer != producers.end()) open(producer->second);
     }
   }
   return order;
 }
 
+// The tensors that a graph takes from outside, each with the error to give if there is no such one.
+using Needs = std::map<std::string, std::string>;
+
+Needs Sort(ModelGraph& graph) {
+  const Producers producers = FindProducers(graph);
+  Needs needs;
+  for (const ModelPort& output : graph.outputs) {
+    if (output.name.empty()) Fail("an output of the model has no name");
+    if (producers.contains(output.name)) continue;
+    needs.emplace(output.name, absl::StrFormat("no node computes the output \"%s\"", output.name));
+  }
+  for (ModelNode& node : graph.nodes) {
+    for (const std::string& input : node.inputs) {
+      if (producers.contains(input)) continue;
+      needs.emplace(
+          input, absl::StrFormat("%s reads \"%s\", which is no input, initializer or node's output",
+                                 Describe(node), input));
+    }
+    node.captures.clear();
+    for (ModelGraph* subgraph : node.subgraphs()) {
+      for (const auto& [name, error] : Sort(*subgraph)) {
+        node.captures.push_back(name);
+        if (!producers.contains(name)) needs.emplace(name, error);
+      }
+    }
+  }
+  const std::vector<int> order = RunningOrder(graph.nodes, producers);
+  std::vector<ModelNode> sorted;
+  sorted.reserve(order.size());
+  for (const int node : order) sorted.push_back(std::move(graph.nodes[node]));
+  graph.nodes = std::move(sorted);
+  return needs;
+}
+
 }  // namespace
 
 void SortNodes(Model& model) {
-  const std::vector<int> order = RunningOrder(model.nodes, FindProducers(model));
-  std::vector<ModelNode> sorted;
-  sorted.reserve(order.size());
-  for (const int node : order) sorted.push_back(std::move(model.nodes[node]));
-  model.nodes = std::move(sorted);
+  const Needs needs = Sort(model);
+  if (!needs.empty()) Fail("%s", needs.begin()->second);
 }
 
 }  // namespace ferry::onnx_import

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "compiler/graph/builder.h"
+#include "compiler/onnx/expand.h"
 
 namespace ferry::onnx_import {
 namespace {
@@ -25,7 +25,11 @@ void RequireOneElement(std::string_view name, Value value) {
   }
 }
 
-[[noreturn]] void RefuseUnknown(std::string_view name) {
+[[noreturn]] void RefuseUnknown(NodeReader& n, std::string_view name) {
+  if (n.Named(name) && !n.known().NeedsNoData(n.Named(name))) {
+    Unsupported(
+        "\"%s\" must be known when compiling, but is computed from data; make it a constant", name);
+  }
   Unsupported(
       "\"%s\" must be known when compiling, but is computed from sizes that are not; fix them with "
       "--dim NAME=N",
@@ -35,8 +39,8 @@ void RequireOneElement(std::string_view name, Value value) {
 }  // namespace
 
 NodeReader::NodeReader(const ModelNode& node, const Operator& op, Values inputs,
-                       ImportContext context)
-    : node_(node), op_(op), inputs_(std::move(inputs)), context_(context) {
+                       GraphImporter& importer)
+    : node_(node), op_(op), inputs_(std::move(inputs)), importer_(importer) {
   for (size_t i = 0; i < std::max(inputs_.size(), op.inputs.size()); ++i) {
     const Parameter& parameter = *op.InputAt(i);
     if (!In(i) && !parameter.optional) Fail("its input \"%s\" is missing", parameter.name);
@@ -62,29 +66,29 @@ const T& NodeReader::Get(std::string_view name, std::string_view kind) {
   return std::get<T>(*attribute);
 }
 
-Value NodeReader::NamedInput(std::string_view name) const {
+Value NodeReader::Named(std::string_view name) const {
   const auto found = std::ranges::find(op_.inputs, name, &Parameter::name);
   return found == op_.inputs.end() ? Value() : In(found - op_.inputs.begin());
 }
 
 bool NodeReader::Has(std::string_view name) const {
-  return NamedInput(name) || node_.attributes.contains(name);
+  return Named(name) || node_.attributes.contains(name);
 }
 
 int64_t NodeReader::Int(std::string_view name, std::optional<int64_t> otherwise) {
   if (otherwise && !Has(name)) return *otherwise;
-  const Size size = SizeOf(name);
-  if (!size.constant()) RefuseUnknown(name);
-  return size.offset();
+  if (!Named(name)) return Get<int64_t>(name, "an integer");
+  RequireOneElement(name, Named(name));
+  return Ints(name).front();
 }
 
 double NodeReader::Float(std::string_view name, std::optional<double> otherwise) {
   if (otherwise && !Has(name)) return *otherwise;
-  const Value input = NamedInput(name);
+  const Value input = Named(name);
   if (!input) return Get<double>(name, "a float");
   RequireOneElement(name, input);
   const std::optional<Tensor> tensor = known().Constant(input);
-  if (!tensor) RefuseUnknown(name);
+  if (!tensor) RefuseUnknown(*this, name);
   return tensor->DoubleAt(0);
 }
 
@@ -109,31 +113,53 @@ std::string NodeReader::Choice(std::string_view name,
 }
 
 DType NodeReader::Type(std::string_view name, std::optional<DType> otherwise) {
-  if (otherwise && !Has(name)) return *otherwise;
+  if (otherwise && Int(name, 0) == 0) return *otherwise;
+  if (Int(name) == 0) Fail("attribute \"%s\" names no element type", name);
   return ToDType(Int(name)).value();  // RequireSupported() has refused the others.
 }
 
 Tensor NodeReader::TensorOf(std::string_view name) {
-  return Get<StoredTensor>(name, "a tensor").Load(context_.external);
+  return Get<StoredTensor>(name, "a tensor").Load(importer_.external());
 }
 
 Size NodeReader::SizeOf(std::string_view name) {
-  const Value input = NamedInput(name);
+  const Value input = Named(name);
   if (!input) return Get<int64_t>(name, "an integer");
   RequireOneElement(name, input);
   return Sizes(name).front();
 }
 
-std::vector<Size> NodeReader::Sizes(std::string_view name) {
-  const Value input = NamedInput(name);
-  if (!input) return ToShape(Get<std::vector<int64_t>>(name, "a list of integers"));
+std::vector<std::optional<Size>> NodeReader::KnownSizes(std::string_view name) {
+  const Value input = Named(name);
+  if (!input) {
+    const auto& numbers = Get<std::vector<int64_t>>(name, "a list of integers");
+    return {numbers.begin(), numbers.end()};
+  }
   if (IsFloat(input.dtype()) || input.rank() > 1 ||
       Product(input.shape()).constant() > kMaxListLength) {
     Fail("\"%s\" must be a short list of integers, but is %s", name, ToString(input.type()));
   }
-  std::optional<std::vector<Size>> elements = known().Elements(input);
-  if (!elements) RefuseUnknown(name);
-  return *std::move(elements);
+  if (const auto elements = known().Elements(input)) return {elements->begin(), elements->end()};
+  const std::optional<int64_t> count = Product(input.shape()).constant();
+  if (!count)
+    Unsupported("the length of \"%s\" must be known when compiling; fix it with --dim NAME=N",
+                name);
+  std::vector<std::optional<Size>> sizes;
+  for (int64_t i = 0; i < *count; ++i) sizes.push_back(scope().KnownSize(input, i));
+  return sizes;
+}
+
+Value NodeReader::Integer(std::string_view name, int64_t index) {
+  if (Named(name)) return Int64(Pick(Named(name), index));
+  return SizeValue(graph(), Ints(name).at(index));
+}
+
+std::vector<Size> NodeReader::Sizes(std::string_view name) {
+  std::vector<Size> sizes;
+  for (const std::optional<Size>& size : KnownSizes(name)) {
+    sizes.push_back(size ? *size : scope().SizeFrom(Named(name), std::ssize(sizes)));
+  }
+  return sizes;
 }
 
 std::vector<Size> NodeReader::Sizes(std::string_view name, int count, int64_t fill) {
@@ -146,12 +172,20 @@ std::vector<Size> NodeReader::Sizes(std::string_view name, int count, int64_t fi
 
 std::vector<int64_t> NodeReader::Ints(std::string_view name) {
   std::optional<std::vector<int64_t>> ints = ConstantDims(Sizes(name));
-  if (!ints) RefuseUnknown(name);
+  if (!ints) RefuseUnknown(*this, name);
   return *std::move(ints);
 }
 
 std::vector<double> NodeReader::Floats(std::string_view name) {
   return Get<std::vector<double>>(name, "a list of floats");
+}
+
+std::vector<std::string> NodeReader::Strings(std::string_view name) {
+  return Get<std::vector<std::string>>(name, "a list of strings");
+}
+
+Values NodeReader::Import(std::string_view name, Scope& into, const Values& inputs) {
+  return importer_.ImportSubgraph(*Get<Subgraph>(name, "a graph"), into, inputs);
 }
 
 int NodeReader::Axis(std::string_view name, int rank, std::optional<int64_t> otherwise) {
@@ -169,7 +203,7 @@ std::vector<int> NodeReader::Axes(std::string_view name, int rank) {
 }
 
 Value NodeReader::Scalar(std::string_view name, Value like) {
-  const Value input = NamedInput(name);
+  const Value input = Named(name);
   if (!input) return Has(name) ? ScalarLike(like, Float(name)) : Value();
   RequireOneElement(name, input);
   if (input.dtype() != like.dtype()) {
@@ -184,8 +218,23 @@ void NodeReader::RequireAllRead() const {
   }
 }
 
-void NodeReader::RequireRank(size_t position, int least) const {
+void NodeReader::RequireRank(size_t position, int least, int most) const {
+  if (least == most && In(position).rank() != least)
+    Fail("%s must have %d axes", Describe(position), least);
+  if (In(position).rank() > most) Fail("%s may have at most %d axes", Describe(position), most);
   if (In(position).rank() < least) Fail("%s needs at least %d axes", Describe(position), least);
+}
+
+void NodeReader::RequireFloats(size_t position) const {
+  if (!IsFloat(In(position).dtype())) Fail("%s must hold floats", Describe(position));
+}
+
+void NodeReader::RequireShape(size_t position, const Shape& shape) const {
+  if (!In(position)) return;
+  const std::string problem = Describe(position) + " must have the shape " + ToString(shape);
+  if (In(position).shape().size() != shape.size()) Fail("%s", problem);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    RequireEqual(In(position).shape()[axis], shape[axis], "%s", problem);
 }
 
 void NodeReader::RequireFitsWithin(size_t position, const Shape& shape) const {
@@ -195,6 +244,13 @@ void NodeReader::RequireFitsWithin(size_t position, const Shape& shape) const {
   for (ptrdiff_t back = 1; back <= std::ssize(own); ++back) {
     if (own.end()[-back] != 1) RequireEqual(own.end()[-back], shape.end()[-back], "%s", problem);
   }
+}
+
+ImportFunction Formula(std::function<Value(NodeReader&, Value x)> function) {
+  return [function = std::move(function)](NodeReader& n) {
+    n.RequireFloats(0);
+    return Cast(function(n, Widen(n.In(0))), n.In(0).dtype());
+  };
 }
 
 }  // namespace ferry::onnx_import

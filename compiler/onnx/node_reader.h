@@ -15,33 +15,29 @@
 
 #include "common/status.h"
 #include "compiler/graph/graph.h"
-#include "compiler/onnx/known_values.h"
+#include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/operators.h"
 
 namespace ferry::onnx_import {
 
-// What the nodes of one graph are imported into.
-struct ImportContext {
-  Graph& graph;
-  KnownValues& known;
-  ExternalData& external;
-};
-
 class NodeReader {
  public:
   // `inputs` has an entry for each of the node's.
-  NodeReader(const ModelNode& node, const Operator& op, Values inputs, ImportContext context);
+  NodeReader(const ModelNode& node, const Operator& op, Values inputs, GraphImporter& importer);
 
   // The opset at which the operator took this form.
   int since() const { return op_.row.since; }
-  Graph& graph() const { return context_.graph; }
-  KnownValues& known() const { return context_.known; }
+  const std::string& name() const { return node_.name; }
+  Scope& scope() const { return importer_.scope(); }
+  Graph& graph() const { return scope().graph(); }
+  KnownValues& known() const { return scope().known(); }
 
   // Nothing, for an optional input that is left out.
   Value In(size_t position) const {
     return position < inputs_.size() ? inputs_[position] : Value();
   }
+  Value Named(std::string_view name) const;
   const Values& inputs() const { return inputs_; }
   // An input for a message: `"images" float32[1,3,224,224]`.
   std::string Describe(size_t position) const;
@@ -62,15 +58,25 @@ class NodeReader {
   std::string Choice(std::string_view name, std::initializer_list<std::string_view> choices);
   DType Type(std::string_view name, std::optional<DType> otherwise = std::nullopt);
   Tensor TensorOf(std::string_view name);
+  std::vector<int64_t> Ints(std::string_view name);
+  std::vector<double> Floats(std::string_view name);
+  std::vector<std::string> Strings(std::string_view name);
+  // Axes of a tensor of this rank, counted from the end if negative. Axes() keeps their order.
+  int Axis(std::string_view name, int rank, std::optional<int64_t> otherwise = std::nullopt);
+  std::vector<int> Axes(std::string_view name, int rank);
+
+  // Integers that may come from data. The run then finds them, and fails if one is negative.
   Size SizeOf(std::string_view name);
   std::vector<Size> Sizes(std::string_view name);
   // A list of `count` sizes, each of which is `fill` by default.
   std::vector<Size> Sizes(std::string_view name, int count, int64_t fill);
-  std::vector<int64_t> Ints(std::string_view name);
-  std::vector<double> Floats(std::string_view name);
-  // Axes of a tensor of this rank, counted from the end if negative. Axes() keeps their order.
-  int Axis(std::string_view name, int rank, std::optional<int64_t> otherwise = std::nullopt);
-  std::vector<int> Axes(std::string_view name, int rank);
+  // For lists whose data may be negative: each size that is known, and any of them as an int64
+  // scalar.
+  std::vector<std::optional<Size>> KnownSizes(std::string_view name);
+  Value Integer(std::string_view name, int64_t index);
+
+  // Adds the nodes of a subgraph to a scope, and returns its outputs.
+  Values Import(std::string_view name, Scope& into, const Values& inputs);
 
   // An attribute or input, as a scalar of the type of `like`. Nothing if it is absent.
   Value Scalar(std::string_view name, Value like);
@@ -79,7 +85,10 @@ class NodeReader {
   void Ignore(std::string_view name) { Find(name); }
   void RequireAllRead() const;
 
-  void RequireRank(size_t position, int least) const;
+  void RequireRank(size_t position, int least, int most = kMaxRank) const;
+  void RequireFloats(size_t position) const;
+  // An input that is left out passes.
+  void RequireShape(size_t position, const Shape& shape) const;
   // Requires that an input broadcasts to `shape` without enlarging it.
   void RequireFitsWithin(size_t position, const Shape& shape) const;
   // If only a run can tell, the requirement becomes one of the graph's checks.
@@ -99,13 +108,15 @@ class NodeReader {
   const Attribute* Find(std::string_view name);
   template <typename T>
   const T& Get(std::string_view name, std::string_view kind);
-  Value NamedInput(std::string_view name) const;
 
   const ModelNode& node_;
   const Operator& op_;
   Values inputs_;
-  ImportContext context_;
+  GraphImporter& importer_;
   std::set<std::string_view> read_;
 };
+
+// Imports a function of one tensor of floats that takes several steps.
+ImportFunction Formula(std::function<Value(NodeReader&, Value x)> function);
 
 }  // namespace ferry::onnx_import

@@ -8,7 +8,7 @@
 namespace ferry::onnx_import {
 namespace {
 
-constexpr std::string_view kFerryDomain = "ferry";
+constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 
 // By domain and name.
 using Table = std::map<std::pair<std::string_view, std::string_view>, std::vector<Operator>>;
@@ -20,7 +20,7 @@ std::vector<Parameter> ParseParameters(std::string_view names) {
     const size_t begin = word.find_first_not_of("$^@");
     parameters.push_back({.name = word.substr(begin, word.find_last_not_of("?*") + 1 - begin),
                           .optional = word.ends_with('?'),
-                          .variadic = word.ends_with('*'),
+                          .variadic = word.find('*') != std::string::npos,
                           .needs_value = word.starts_with('$'),
                           .type_only = word.starts_with('^'),
                           .is_element_type = word.starts_with('@')});
@@ -30,14 +30,22 @@ std::vector<Parameter> ParseParameters(std::string_view names) {
 
 Table MakeTable() {
   Table table;
-  for (const auto family :
-       {ConstantOperators, ContractionOperators, ElementwiseOperators, IndexingOperators,
-        NormalizationOperators, ReductionOperators, ShapeOperators, WindowOperators}) {
-    for (const OperatorRow& row : family()) {
-      table[{"", row.op}].push_back(
-          {row, ParseParameters(row.inputs), ParseParameters(row.attributes)});
+  const auto add = [&](std::string_view domain,
+                       std::initializer_list<OperatorRows (*)()> families) {
+    for (const auto family : families) {
+      for (const OperatorRow& row : family()) {
+        table[{domain, row.op}].push_back(
+            {row, ParseParameters(row.inputs), ParseParameters(row.attributes)});
+      }
     }
-  }
+  };
+  add("", {ActivationOperators, AttentionOperators,     ConstantOperators,     ContractionOperators,
+           ControlOperators,    EinsumOperators,        ElementwiseOperators,  IndexingOperators,
+           LossOperators,       NormalizationOperators, QuantisationOperators, RandomOperators,
+           RecurrentOperators,  ReductionOperators,     ResizeOperators,       SamplingOperators,
+           ScatterOperators,    SelectionOperators,     ShapeOperators,        SignalOperators,
+           SliceOperators,      TrigonometryOperators,  WindowOperators});
+  add(kMicrosoftDomain, {FusedLayerOperators, QuantisedOperators, TransformerOperators});
   for (const Operator& form : FerryOperators()) table[{kFerryDomain, form.row.op}] = {form};
   return table;
 }
@@ -51,7 +59,7 @@ const Parameter* Operator::InputAt(size_t position) const {
 
 std::optional<OpsetRange> OpsetsOf(std::string_view domain) {
   if (domain.empty()) return OpsetRange{7, 27};
-  if (domain == kFerryDomain) return OpsetRange{1, 1};
+  if (domain == kFerryDomain || domain == kMicrosoftDomain) return OpsetRange{1, 1};
   return std::nullopt;
 }
 

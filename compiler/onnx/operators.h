@@ -28,8 +28,9 @@ using ImportFunction = std::function<Results(NodeReader&)>;
 // One form of an operator, which holds from opset `since` until the operator's next row.
 //
 // `inputs` and `attributes` are names with spaces between. An input may be marked:
-//   name?  optional      $name  its value must be known when compiling
-//   name*  one or more   ^name  only its type and shape are read
+//   name?   optional      $name  its value is best known when compiling, and may have to be
+//   name*   one or more   ^name  only its type and shape are read
+//   name*?  any number
 // An attribute marked @name holds an element type.
 struct OperatorRow {
   static constexpr int kAnyCount = std::numeric_limits<int>::max();
@@ -44,14 +45,33 @@ struct OperatorRow {
 
 using OperatorRows = std::vector<OperatorRow>;
 
+OperatorRows ActivationOperators();
+OperatorRows AttentionOperators();
 OperatorRows ConstantOperators();
 OperatorRows ContractionOperators();
+OperatorRows ControlOperators();
+OperatorRows EinsumOperators();
 OperatorRows ElementwiseOperators();
 OperatorRows IndexingOperators();
+OperatorRows LossOperators();
 OperatorRows NormalizationOperators();
+OperatorRows QuantisationOperators();
+OperatorRows RandomOperators();
+OperatorRows RecurrentOperators();
 OperatorRows ReductionOperators();
+OperatorRows ResizeOperators();
+OperatorRows SamplingOperators();
+OperatorRows ScatterOperators();
+OperatorRows SelectionOperators();
 OperatorRows ShapeOperators();
+OperatorRows SignalOperators();
+OperatorRows SliceOperators();
+OperatorRows TrigonometryOperators();
 OperatorRows WindowOperators();
+// Of the domain com.microsoft.
+OperatorRows FusedLayerOperators();
+OperatorRows QuantisedOperators();
+OperatorRows TransformerOperators();
 
 // An input or attribute of a row, with its marks read.
 struct Parameter {
@@ -68,6 +88,7 @@ struct Operator {
   const Parameter* InputAt(size_t position) const;
 };
 
+inline constexpr std::string_view kFerryDomain = "ferry";
 std::vector<Operator> FerryOperators();
 
 // The opsets of a domain that are supported. ONNX's own domain is "".

@@ -38,6 +38,7 @@ std::optional<Size> SizeArithmetic::ApplyBinary(std::string_view op, const Size&
   if (op == "subtract") return a - b;
   if (op == "multiply") return a * b;
   if (op == "divide") return Divide(a, b);
+  if (op == "mod" && NeverNegative(a) && b.constant() > 0) return a % b;
   if (op == "maximum" || op == "logical_or") return Max(a, b);
   if (op == "minimum" || op == "logical_and") return Min(a, b);
   if (op == "equal") return Equal(a, b);

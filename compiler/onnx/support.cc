@@ -33,21 +33,22 @@ void CheckAttributes(const ModelNode& node, const Operator& op, Reasons& reasons
       reasons.push_back(what + " is not supported");
     } else if (const auto* tensor = std::get_if<StoredTensor>(&value)) {
       CheckElementType(what, tensor->element_type(), reasons);
-    } else if (parameter->is_element_type && std::holds_alternative<int64_t>(value)) {
+    } else if (parameter->is_element_type && std::holds_alternative<int64_t>(value) &&
+               std::get<int64_t>(value) != 0) {
       CheckElementType(what, std::get<int64_t>(value), reasons);
     }
   }
 }
 
-void CheckInputsAndOutputs(const Model& model, const ModelNode& node, const Operator& op,
+void CheckInputsAndOutputs(const ModelGraph& graph, const ModelNode& node, const Operator& op,
                            Reasons& reasons) {
   if (!node.inputs.empty() && op.InputAt(node.inputs.size() - 1) == nullptr) {
     reasons.push_back(absl::StrFormat("it has %d inputs, but takes at most %d", node.inputs.size(),
                                       op.inputs.size()));
   }
   for (const std::string& input : node.inputs) {
-    const auto found = model.initializers.find(input);
-    if (found == model.initializers.end()) continue;
+    const auto found = graph.initializers.find(input);
+    if (found == graph.initializers.end()) continue;
     CheckElementType(absl::StrFormat("input \"%s\"", input), found->second.element_type(), reasons);
   }
   for (size_t i = op.row.max_outputs; i < node.outputs.size(); ++i) {
@@ -56,7 +57,7 @@ void CheckInputsAndOutputs(const Model& model, const ModelNode& node, const Oper
   }
 }
 
-Reasons ReasonsAgainst(const Model& model, const ModelNode& node) {
+Reasons ReasonsAgainst(const Model& model, const ModelGraph& graph, const ModelNode& node) {
   const std::optional<OpsetRange> supported = OpsetsOf(node.domain);
   if (!supported) return {"operators of this domain are not supported"};
   const std::vector<Operator>& forms = FormsOf(node.domain, node.op);
@@ -65,9 +66,10 @@ Reasons ReasonsAgainst(const Model& model, const ModelNode& node) {
     return {standard ? "the model imports no opset of ONNX's own operators"
                      : "the model imports no opset of this domain; add one to its opset_import"};
   }
-  if (forms.empty())
-    return {standard ? "the operator is not supported"
-                     : "there is no such operator; see `ferry ops`"};
+  if (forms.empty()) {
+    return {node.domain == kFerryDomain ? "there is no such operator; see `ferry ops`"
+                                        : "the operator is not supported"};
+  }
   const int64_t opset = model.opsets.at(node.domain);
   const Operator* op = FindOperator(node.domain, node.op, opset);
   if (op == nullptr || opset > supported->newest) {
@@ -78,8 +80,16 @@ Reasons ReasonsAgainst(const Model& model, const ModelNode& node) {
   }
   Reasons reasons;
   CheckAttributes(node, *op, reasons);
-  CheckInputsAndOutputs(model, node, *op, reasons);
+  CheckInputsAndOutputs(graph, node, *op, reasons);
   return reasons;
+}
+
+void CheckNodes(const Model& model, const ModelGraph& graph, Reasons& refusals) {
+  for (const ModelNode& node : graph.nodes) {
+    const Reasons reasons = ReasonsAgainst(model, graph, node);
+    if (!reasons.empty()) refusals.push_back(Refusal(model, node, absl::StrJoin(reasons, "; ")));
+    for (const ModelGraph* subgraph : node.subgraphs()) CheckNodes(model, *subgraph, refusals);
+  }
 }
 
 }  // namespace
@@ -87,10 +97,7 @@ Reasons ReasonsAgainst(const Model& model, const ModelNode& node) {
 void RequireSupported(const Model& model) {
   std::vector<std::string> refusals;
   for (const ModelPort& input : model.inputs) CheckPort("input", input, refusals);
-  for (const ModelNode& node : model.nodes) {
-    const Reasons reasons = ReasonsAgainst(model, node);
-    if (!reasons.empty()) refusals.push_back(Refusal(model, node, absl::StrJoin(reasons, "; ")));
-  }
+  CheckNodes(model, model, refusals);
   for (const ModelPort& output : model.outputs) CheckPort("output", output, refusals);
   RequireNoRefusals(refusals);
 }

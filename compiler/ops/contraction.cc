@@ -7,6 +7,7 @@
 #include "compiler/loop/rewrite.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/relations.h"
+#include "compiler/ops/transposed_conv.h"
 
 namespace ferry {
 namespace {
@@ -232,32 +233,6 @@ void RequireChannels(const Call& c, const Size& channels, int weight, const Shap
   c.RequireEqual(w[0] % groups, 0,
                  "the weight's %s output channels do not divide into %d groups; it is %s",
                  ToString(w[0]), groups, c.Describe(weight));
-}
-
-Value TransposedConv(Value y, Value w, const Window& window, int64_t groups) {
-  // Each element of y goes where its window ends, and the window, reversed, then finds it.
-  Shape begin = {0, 0};
-  Shape shape = {y.shape()[0], y.shape()[1]};
-  Shape step = {1, 1};
-  Shape dilation;
-  Shape last_tap = {0, 0};
-  for (const WindowAxis& axis : window) {
-    const Size reach = (axis.taps - 1) * axis.dilation;
-    begin.push_back(reach - axis.pad_before);
-    shape.push_back(axis.input + reach);
-    step.push_back(axis.stride);
-    dilation.push_back(axis.dilation);
-    last_tap.push_back(axis.taps - 1);
-  }
-  const Value spread = Apply("spread", {y}, {{"begin", begin}, {"shape", shape}, {"step", step}});
-  const Shape taps = DropFirst(w.shape(), 2);
-  const Value reversed = Apply(
-      "slice", {w},
-      {{"begin", last_tap}, {"shape", w.shape()}, {"step", Join({1, 1}, Shape(taps.size(), -1))}});
-  const Size inputs = w.shape()[0] / groups;
-  const Value swapped = SwapAxes(Reshape(reversed, Replace(w.shape(), 0, {groups, inputs})), 1, 2);
-  return Apply("conv", {spread, Reshape(swapped, Join({groups * w.shape()[1], inputs}, taps))},
-               {{"dilation", dilation}, {"groups", groups}});
 }
 
 Window ConvWindow(const Call& c) {

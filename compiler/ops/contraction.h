@@ -16,7 +16,4 @@ Window DepthwiseWindow(const Call& c);
 void RequireChannels(const Call& c, const Size& channels, int weight, const Shape& w,
                      int64_t groups);
 
-// Takes the result of a conv by `w` over `window` back to the shape of its input.
-Value TransposedConv(Value y, Value w, const Window& window, int64_t groups);
-
 }  // namespace ferry

@@ -1,6 +1,8 @@
 // Deformable convolution: each tap is sampled where an offset moves it, and a matrix product
 // follows.
 
+#include <utility>
+
 #include "compiler/graph/builder.h"
 #include "compiler/ops/contraction.h"
 #include "compiler/ops/registry.h"
@@ -81,26 +83,39 @@ Value Convolve(const Call& c) {
                absl::StrFormat("to suit %s and %s", c.Describe(0), c.Describe(2)));
 
   const Size depth = ProductOf(w, 1, 4);
-  const Value samples = Sample(Widen(c.Arg(0)), Widen(c.Arg(1)), window, moved);
+  Value samples = Sample(Widen(c.Arg(0)), Widen(c.Arg(1)), window, moved);
+  if (c.Has(3)) {
+    RequireShape(c, 3, Replace(result, 1, {moved * w[2] * w[3]}), "to suit " + c.Describe(1));
+    samples = samples * Reshape(Widen(c.Arg(3)), Replace(samples.shape(), 2, {1}));
+  }
   const Value product =
       Apply("matmul", {Reshape(Widen(c.Arg(2)), {groups, w[0] / groups, depth}),
                        Reshape(samples, {x[0], groups, depth, result[2] * result[3]})});
   return Cast(Reshape(product, result), dtype);
 }
 
+Op Deformable(std::string name, std::string description) {
+  return WindowOp(std::move(name), std::move(description))
+      .Input("x")
+      .Input("offset")
+      .Input("w")
+      .Attr("groups", 1)
+      .Attr("deformable_groups", 1)
+      .Pattern(Fusion::kFusableOutput)
+      .Expand(Convolve);
+}
+
 }  // namespace
 
 std::vector<OpDef> DeformableOps() {
-  return {WindowOp("deformable_conv2d",
-                   "conv2d in NCHW, with each tap moved by `offset` [N, deformable_groups * taps * "
-                   "2, H, W] and sampled bilinearly, as torchvision's deform_conv2d with no mask.")
-              .Input("x")
-              .Input("offset")
-              .Input("w")
-              .Attr("groups", 1)
-              .Attr("deformable_groups", 1)
-              .Pattern(Fusion::kFusableOutput)
-              .Expand(Convolve)};
+  return {
+      Deformable("deformable_conv2d",
+                 "conv2d in NCHW, with each tap moved by `offset` [N, deformable_groups * taps * "
+                 "2, H, W] and sampled bilinearly, as torchvision's deform_conv2d with no mask."),
+      Deformable("masked_deformable_conv2d", "deformable_conv2d, with a factor for each sample.")
+          .OptionalInput("mask")
+          .Internal(),
+  };
 }
 
 }  // namespace ferry

@@ -238,6 +238,9 @@ std::vector<OpDef> BinaryOps() {
       Binary("right_shift", "a >> b, which keeps the sign of a signed type.", kIntegers,
              [](X a, X b) { return a >> b; })
           .Flat(),
+      Binary("bitwise_and", "a & b.", kIntegers, std::bit_and<>()).Flat().Internal(),
+      Binary("bitwise_or", "a | b.", kIntegers, std::bit_or<>()).Flat().Internal(),
+      Binary("bitwise_xor", "a ^ b.", kIntegers, std::bit_xor<>()).Flat().Internal(),
       Binary("logical_and", "Both.", kBools, std::bit_and<>()).Flat(),
       Binary("logical_or", "Either.", kBools, std::bit_or<>()).Flat(),
       Binary("equal", "a == b.", kAny, loop::Equal, DType::kBool).Flat(),
@@ -285,6 +288,27 @@ OpDef CastOp() {
       .Gradient([](const Call& c, Value dy) { return Values{Cast(dy, c.In(0).dtype)}; });
 }
 
+OpDef BitcastOp() {
+  return Op("bitcast", "The same bits as another type of their width.")
+      .Input("x")
+      .RequiredAttr("dtype", AttrKind::kString)
+      .Internal()
+      .Flat()
+      .Pattern(Fusion::kElementwise)
+      .Type([](const Call& c) {
+        if (ByteWidth(c.Type("dtype")) != ByteWidth(c.In(0).dtype)) {
+          Fail("%s and %s differ in width", c.Describe(0), c.String("dtype"));
+        }
+        return TensorType{c.Type("dtype"), c.In(0).shape};
+      })
+      .Compute([](const Call& c, const Index& i) {
+        const DType to = c.Out().dtype;
+        const Expr x = Cast(c.In(0).dtype, c.In(0)(i));
+        return Cast(ComputeType(to),
+                    IsFloat(to) == IsFloat(x.dtype()) ? Cast(to, x) : Bitcast(to, x));
+      });
+}
+
 OpDef WhereOp() {
   return Op("where", "Takes a where the condition holds, and b elsewhere.")
       .Input("condition")
@@ -308,7 +332,8 @@ OpDef WhereOp() {
 
 std::vector<OpDef> ElementwiseOps() {
   return Join(Join(Join(UnaryOps(), MathOps()), BinaryOps()),
-              {Gelu(), HardSigmoid(), Clip(), Prelu(), AddN(), BiasAdd(), CastOp(), WhereOp()});
+              {Gelu(), HardSigmoid(), Clip(), Prelu(), AddN(), BiasAdd(), CastOp(), BitcastOp(),
+               WhereOp()});
 }
 
 }  // namespace ferry

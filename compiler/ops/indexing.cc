@@ -59,7 +59,7 @@ OpDef GatherSlices() {
   return GatherOp("gather",
                   "Takes slices along one axis, which the axes of the indices replace. A negative "
                   "index counts from the end.",
-                  "scatter_add")
+                  "scatter")
       .SideInput("indices")
       .Type(SlicesType)
       .Compute([](const Call& c, Index i) {
@@ -77,7 +77,7 @@ OpDef GatherSlices() {
 OpDef GatherElements() {
   return GatherOp("gather_elements",
                   "Takes, for each index, the element at that place on one axis.",
-                  "scatter_add_elements")
+                  "scatter_elements")
       .Input("indices")
       .Type(ElementsType)
       .Compute([](const Call& c, Index i) {
@@ -96,58 +96,84 @@ Op Updating(std::string name, std::string description) {
       .Compute([](const Call& c, const Index& i) { return c.In(0)(i); });
 }
 
+// The operator's "reduction" of an element and its update.
+Expr Combined(const Call& c, const Expr& old, const Expr& update) {
+  const std::string& reduction = c.String("reduction");
+  if (reduction == "none") return update;
+  if (reduction == "add") return old + update;
+  if (reduction == "mul") return old * update;
+  return reduction == "min" ? Min(old, update) : Max(old, update);
+}
+
+void RequireSum(const Call& c) {
+  if (c.String("reduction") != "add")
+    Unsupported("the reduction \"%s\" has no gradient", c.String("reduction"));
+}
+
+// A GPU's threads share the words of narrow types, and float16 would be rounded at each step.
+Op Combining(std::string name, std::string description) {
+  return Updating(std::move(name), std::move(description))
+      .Attr("axis", 0)
+      .Attr("reduction", "add")
+      .Legalize([](const Call& c) { return ByteWidth(c.In(0).dtype) < 4; },
+                [](const Call& c) {
+                  const DType wide = IsFloat(c.In(0).dtype) ? DType::kFloat32 : DType::kInt32;
+                  Values inputs = c.node().inputs;
+                  inputs.front() = Cast(inputs.front(), wide);
+                  inputs.back() = Cast(inputs.back(), wide);
+                  return Cast(Apply(c.node().op->name, inputs, c.node().attrs), c.In(0).dtype);
+                });
+}
+
 Op ScatterOp(std::string name, const std::string& gather, TensorType (*gathered)(const Call&)) {
-  return Updating(std::move(name),
-                  "x, plus each update at the place that " + gather + " would take it from.")
+  return Combining(std::move(name),
+                   "x, with each update in turn joined to the element that " + gather +
+                       " would take. The reduction is add, mul, min, max, or none to replace it.")
       .Input("indices")
       .Input("updates")
-      .Attr("axis", 0)
       .Checks()
       .Type([=](const Call& c) {
-        TypeOfInput(c, 0, Takes::kNumbers);
+        c.Choice("reduction", {"add", "mul", "min", "max", "none"});
         RequireShape(c, 2, gathered(c).shape, "to suit " + c.Describe(1));
         if (c.In(2).dtype != c.In(0).dtype)
           Fail("%s and %s differ in type", c.Describe(0), c.Describe(2));
         return c.Arg(0).type();
       })
-      // A GPU's threads share the words of narrower types, and float16 would be rounded at each
-      // step.
-      .Legalize(
-          [](const Call& c) {
-            return c.In(0).dtype != DType::kBool && ByteWidth(c.In(0).dtype) < 4;
-          },
-          [](const Call& c) {
-            const DType wide = IsFloat(c.In(0).dtype) ? DType::kFloat32 : DType::kInt32;
-            const Values inputs = {Cast(c.Arg(0), wide), c.Arg(1), Cast(c.Arg(2), wide)};
-            return Cast(Apply(c.node().op->name, inputs, c.node().attrs), c.In(0).dtype);
-          })
       .Gradient([=](const Call& c, Value dy) {
-        return Values{dy, {}, Apply(gather, {dy, c.Arg(1)}, c.node().attrs)};
+        const Value updates = Apply(gather, {dy, c.Arg(1)}, AttrsOf(c, {"axis"}));
+        if (c.String("reduction") == "none") {
+          dy = Apply(c.node().op->name, {dy, c.Arg(1), Zeros(c.graph(), updates.type())},
+                     c.node().attrs);
+        } else {
+          RequireSum(c);
+        }
+        return Values{dy, {}, updates};
       });
 }
 
 OpDef ScatterSlices() {
-  return ScatterOp("scatter_add", "gather", SlicesType).Updates([](const Call& c) -> Update {
+  return ScatterOp("scatter", "gather", SlicesType).Updates([](const Call& c) -> Update {
     const int axis = c.Axis("axis");
     return {Replace(c.In(0).shape, axis, {1}), Product(c.In(1).shape),
             [&c, axis](const Index& task, const Expr& step, const Update::Current& result) {
               const Index which = Unflatten(step, c.In(1).shape);
               const Index place = Replace(task, axis, {Position(c, c.In(1)(which))});
               return std::vector<Update::Write>{
-                  {place, result(place) + c.In(2)(Replace(task, axis, which))}};
+                  {place, Combined(c, result(place), c.In(2)(Replace(task, axis, which)))}};
             }};
   });
 }
 
 OpDef ScatterElements() {
-  return ScatterOp("scatter_add_elements", "gather_elements", ElementsType)
+  return ScatterOp("scatter_elements", "gather_elements", ElementsType)
       .Updates([](const Call& c) -> Update {
         const int axis = c.Axis("axis");
         return {Replace(c.In(1).shape, axis, {1}), c.In(1).shape[axis],
                 [&c, axis](const Index& task, const Expr& step, const Update::Current& result) {
                   const Index which = Replace(task, axis, {step});
                   const Index place = Replace(task, axis, {Position(c, c.In(1)(which))});
-                  return std::vector<Update::Write>{{place, result(place) + c.In(2)(which)}};
+                  return std::vector<Update::Write>{
+                      {place, Combined(c, result(place), c.In(2)(which))}};
                 }};
       });
 }
@@ -158,17 +184,28 @@ TensorType Int32Vector(const Call& c) {
   return c.Arg(0).type();
 }
 
-OpDef RunningSumOp() {
-  return Updating("running_sum", "The sums of the first 1, 2, 3... elements of a vector.")
-      .Flat()
-      .Type(Int32Vector)
+OpDef Accumulate() {
+  return Combining(
+             "accumulate",
+             "The sums, or with `mul` the products, of the first 1, 2, 3... elements on an axis.")
+      .Type([](const Call& c) {
+        c.Choice("reduction", {"add", "mul"});
+        c.Axis("axis");
+        return c.Arg(0).type();
+      })
       .Updates([](const Call& c) -> Update {
-        return {
-            {},
-            Max(c.In(0).shape[0] - 1, 0),
-            [](const Index&, const Expr& step, const Update::Current& result) {
-              return std::vector<Update::Write>{{{step + 1}, result({step}) + result({step + 1})}};
-            }};
+        const int axis = c.Axis("axis");
+        return {Replace(c.In(0).shape, axis, {1}), Max(c.In(0).shape[axis] - 1, 0),
+                [&c, axis](const Index& task, const Expr& step, const Update::Current& result) {
+                  const Index next = Replace(task, axis, {step + 1});
+                  return std::vector<Update::Write>{
+                      {next, Combined(c, result(Replace(task, axis, {step})), result(next))}};
+                }};
+      })
+      .Gradient([](const Call& c, Value dy) {
+        RequireSum(c);
+        const int axis = c.Axis("axis");
+        return Values{Flip(Apply("accumulate", {Flip(dy, axis)}, c.node().attrs), axis)};
       });
 }
 
@@ -229,14 +266,14 @@ Value CheckIndices(Value indices, const Size& extent, const std::string& message
 Value Tally(Value positions, const Size& length) {
   Graph& graph = positions.graph();
   const Value ones = BroadcastTo(Number(graph, 1, DType::kInt32), positions.shape());
-  return Apply("scatter_add", {Zeros(graph, {DType::kInt32, {length}}), positions, ones});
+  return Apply("scatter", {Zeros(graph, {DType::kInt32, {length}}), positions, ones});
 }
 
-Value RunningSum(Value vector) { return Apply("running_sum", {vector}); }
+Value RunningSum(Value vector) { return Apply("accumulate", {vector}); }
 
 std::vector<OpDef> IndexingOps() {
   return {GatherSlices(), GatherElements(), ScatterSlices(), ScatterElements(),
-          RunningSumOp(), Distribute(),     CheckIndicesOp()};
+          Accumulate(),   Distribute(),     CheckIndicesOp()};
 }
 
 }  // namespace ferry

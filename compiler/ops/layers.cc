@@ -8,6 +8,7 @@
 #include "compiler/ops/layout.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/relations.h"
+#include "compiler/ops/transposed_conv.h"
 
 namespace ferry {
 namespace {

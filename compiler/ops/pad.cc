@@ -81,7 +81,7 @@ Values PadGradient(const Call& c, Value dy) {
                                   {{"pads", widths}, {"mode", c.String("mode")}});
       const Value zeros =
           Zeros(c.graph(), {dy.dtype(), Replace(dy.shape(), axis, {x.shape()[axis]})});
-      dy = Apply("scatter_add", {zeros, sources, dy}, {{"axis", axis}});
+      dy = Apply("scatter", {zeros, sources, dy}, {{"axis", axis}});
     }
     return {dy};
   }

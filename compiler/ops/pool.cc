@@ -149,7 +149,7 @@ Value Unpool(const Call& c, Value out_grad) {
   const Values scattered = {Zeros(c.graph(), {x.dtype(), shape}),
                             OnlyWhere(found, planes(offsets) - starts),
                             OnlyWhere(found, planes(out_grad))};
-  return Reshape(Apply("scatter_add_elements", scattered, {{"axis", 1}}), x.shape());
+  return Reshape(Apply("scatter_elements", scattered, {{"axis", 1}}), x.shape());
 }
 
 OpDef MaxPoolGrad() {

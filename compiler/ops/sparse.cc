@@ -102,7 +102,7 @@ Values BlockProductGradient(const Call& c, Value dy) {
   const Value left = Gather(SwapAxes(x, 0, 1), pattern.columns, 0);
   const Value right = Gather(SwapAxes(dy, 0, 1), RowsOf(pattern), 0);
   const Value terms = SwapAxes(Apply("matmul", {right, blocks}), 0, 1);
-  return {Apply("scatter_add", {Zeros(c.graph(), x.type()), pattern.columns, terms}, {{"axis", 1}}),
+  return {Apply("scatter", {Zeros(c.graph(), x.type()), pattern.columns, terms}, {{"axis", 1}}),
           Apply("matmul", {SwapAxes(right, 1, 2), left})};
 }
 

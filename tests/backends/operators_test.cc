@@ -63,7 +63,7 @@ TEST_P(Backend, FewBitProductsCountBitsInVectors) {
 
 TEST_P(Backend, ScatterTakesMoreStepsThanAThreadMayLoopOver) {
   ExpectRight(R"(graph(%x: int32[5,2], %i: int32[70001], %u: int32[70001,2]) {
-                   %y = scatter_add(%x, %i, %u) return y = %y })");
+                   %y = scatter(%x, %i, %u) return y = %y })");
 }
 
 TEST_P(Backend, AnIndexOutsideItsTableIsAnErrorWhateverItsSize) {
@@ -89,7 +89,7 @@ TEST_P(Backend, AnIndexOutsideItsTableIsAnErrorWhateverItsSize) {
   const auto after_table = [](const Tensor& indices) {
     return std::vector{Floats({2, 3}), indices};
   };
-  for (const std::string call : {"gather(%x, %i; axis=1)", "scatter_add(%x, %i, %u; axis=1)"}) {
+  for (const std::string call : {"gather(%x, %i; axis=1)", "scatter(%x, %i, %u; axis=1)"}) {
     expect_errors("graph(%x: float32[2,3], %i: int64[2]) { %u = ones(shape=[2,2]) %y = " + call +
                       " return y = %y }",
                   each_bad(after_table, {-4}));

@@ -280,7 +280,7 @@ class Generator {
   Value Scatter(Value x) {
     const Value gathered = Gather(x);
     const Node& gather = gathered.node();
-    return Apply("scatter_add", {Unary(x), gather.inputs[1], gathered}, gather.attrs);
+    return Apply("scatter", {Unary(x), gather.inputs[1], gathered}, gather.attrs);
   }
 
   // A few layers of a network, all in one layout, from and back to channels first.

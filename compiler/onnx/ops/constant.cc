@@ -1,7 +1,6 @@
 // Operators that make a tensor from attributes and sizes.
 
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/onnx/expand.h"
 #include "compiler/onnx/node_reader.h"
@@ -49,31 +48,50 @@ Value ImportShape(NodeReader& n) {
 
 Value ImportSize(NodeReader& n) { return SizeValue(n.graph(), Product(n.In(0).shape())); }
 
-Size IntegerRangeLength(NodeReader& n) {
-  const int64_t delta = n.Int("delta");
-  const Size span = n.SizeOf("limit") - n.SizeOf("start");
-  const Size length = delta > 0 ? CeilDiv(span, delta) : CeilDiv(-span, -Size(delta));
-  return n.known().NeverNegative(length) ? length : Max(length, 0);
-}
-
-Size FloatRangeLength(NodeReader& n) {
-  const double length = std::ceil((n.Float("limit") - n.Float("start")) / n.Float("delta"));
-  if (std::isnan(length) || length >= 0x1p62) Fail("the range has %g elements", length);
-  return static_cast<int64_t>(std::max(length, 0.0));
+Size RangeLength(NodeReader& n) {
+  const auto argument = [&](std::string_view name) { return n.Scalar(name, n.In(0)); };
+  const std::optional<Tensor> step = n.known().Constant(argument("delta"));
+  if (step && step->DoubleAt(0) == 0) Fail("\"delta\" is 0");
+  if (IsFloat(n.In(0).dtype())) {
+    // A device may lack float64.
+    const DType wide = step && n.known().IsConstant(n.In(0)) && n.known().IsConstant(n.In(1))
+                           ? DType::kFloat64
+                           : ComputeType(n.In(0).dtype());
+    const Value span = Cast(argument("limit"), wide) - Cast(argument("start"), wide);
+    return n.scope().SizeFrom(Int64(AtLeast(Ceil(span / Cast(argument("delta"), wide)), 0)));
+  }
+  const std::optional<Size> start = n.scope().KnownSize(argument("start"));
+  const std::optional<Size> limit = n.scope().KnownSize(argument("limit"));
+  if (step && start && limit) {
+    const Size delta = step->IntAt(0);
+    const Size span = *limit - *start;
+    return AtLeastZero(n.scope(),
+                       delta.offset() > 0 ? CeilDiv(span, delta) : CeilDiv(-span, -delta));
+  }
+  const Value first = Int64(argument("start"));
+  return n.scope().SizeFrom(
+      StepsWithin(Int64(argument("limit")) - first, Int64(argument("delta"))));
 }
 
 Value ImportRange(NodeReader& n) {
   const DType dtype = n.In(0).dtype();
-  if (n.Float("delta") == 0) Fail("\"delta\" is 0");
-  const Size length = IsFloat(dtype) ? FloatRangeLength(n) : IntegerRangeLength(n);
   const DType stash = n.Type("stash_type", DType::kFloat32);
   const DType wide = dtype == DType::kFloat16 ? stash : dtype;
   const auto argument = [&](std::string_view name) { return Cast(n.Scalar(name, n.In(0)), wide); };
-
-  Value range = Cast(n.graph().Add("iota", {}, {{"count", length}}), wide);
-  if (n.Float("delta") != 1) range = range * argument("delta");
-  if (IsFloat(dtype) || n.SizeOf("start") != 0) range = range + argument("start");
+  const auto is = [&](std::string_view name, double number) {
+    return n.known().IsConstant(n.Named(name)) && n.Float(name) == number;
+  };
+  Value range = Iota(n.graph(), RangeLength(n), wide);
+  if (!is("delta", 1)) range = range * argument("delta");
+  if (!is("start", 0)) range = range + argument("start");
   return Cast(range, dtype);
+}
+
+Value ImportEyeLike(NodeReader& n) {
+  n.RequireRank(0, 2, 2);
+  const Value columns = Iota(n.graph(), n.In(0).shape()[1]);
+  const Value diagonals = columns - IotaLike(columns, n.In(0).shape()[0], 0, 2);
+  return Cast(Equal(diagonals, SizeLike(columns, n.Int("k", 0))), n.Type("dtype", n.In(0).dtype()));
 }
 
 }  // namespace
@@ -85,8 +103,9 @@ OperatorRows ConstantOperators() {
       {"Constant", 12, "", "value sparse_value value_float value_floats value_int value_ints",
        ImportConstant},
       {"ConstantOfShape", 9, "$shape", "value", ImportConstantOfShape},
-      {"Range", 11, "$start $limit $delta", "", ImportRange},
-      {"Range", 27, "$start $limit $delta", "@stash_type", ImportRange},
+      {"EyeLike", 9, "^input", "@dtype k", ImportEyeLike},
+      {"Range", 11, "start limit delta", "", ImportRange},
+      {"Range", 27, "start limit delta", "@stash_type", ImportRange},
       {"Shape", 1, "^data", "", ImportShape},
       {"Shape", 15, "^data", "start end", ImportShape},
       {"Size", 1, "^data", "", ImportSize},

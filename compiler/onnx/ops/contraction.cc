@@ -1,6 +1,4 @@
-// Matrix products.
-
-#include <cmath>
+#include "compiler/onnx/ops/contraction.h"
 
 #include "compiler/onnx/expand.h"
 #include "compiler/onnx/node_reader.h"
@@ -8,44 +6,40 @@
 namespace ferry::onnx_import {
 namespace {
 
-Value Scaled(Value x, double factor) {
-  if (!IsFloat(x.dtype()) && factor != std::trunc(factor)) {
-    Unsupported("scaling integers by %g is not supported", factor);
-  }
-  return factor == 1 ? x : x * ScalarLike(x, factor);
-}
-
-Value ImportGemm(NodeReader& n) {
-  const auto matrix = [&](int input, std::string_view transposed) {
-    if (n.In(input).rank() != 2) Fail("%s must be a matrix", n.Describe(input));
-    return n.Flag(transposed) ? Transpose(n.In(input), {1, 0}) : n.In(input);
-  };
-  const Value product =
-      Scaled(Apply("matmul", {matrix(0, "transA"), matrix(1, "transB")}), n.Float("alpha", 1));
-  const double beta = n.Float("beta", 1);
-  if (!n.In(2) || beta == 0) return product;
-  n.RequireFitsWithin(2, product.shape());
-  return product + Scaled(n.In(2), beta);
-}
-
-// A vector is a row on the left and a column on the right, and the result lacks the added axis.
 Value ImportMatMul(NodeReader& n) {
   n.RequireRank(0, 1);
   n.RequireRank(1, 1);
-  const Value a = n.In(0);
-  const Value b = n.In(1);
-  const Value product =
-      Apply("matmul", {ExpandRank(a, 2), b.rank() == 1 ? Reshape(b, {b.shape()[0], 1}) : b});
+  return Multiply(n.In(0), n.In(1));
+}
+
+}  // namespace
+
+Value Multiply(Value a, Value b) {
+  if (a.rank() == 0 || b.rank() == 0) Fail("a scalar is not a matrix");
+  const Value product = Matmul(ExpandRank(a, 2), b.rank() == 1 ? Unsqueeze(b, 1) : b);
   Shape shape = product.shape();
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();
   return Reshape(product, shape);
 }
 
-}  // namespace
+Value GemmOperand(NodeReader& n, int input, std::string_view transposed) {
+  if (n.In(input).rank() != 2) Fail("%s must be a matrix", n.Describe(input));
+  return n.Flag(transposed) ? Transposed(n.In(input)) : n.In(input);
+}
+
+Value ImportGemm(NodeReader& n) {
+  const Value a = GemmOperand(n, 0, "transA");
+  const Value product = Scaled(Matmul(a, GemmOperand(n, 1, "transB")), n.Float("alpha", 1));
+  const double beta = n.Float("beta", 1);
+  if (!n.In(2) || beta == 0) return product;
+  n.RequireFitsWithin(2, product.shape());
+  return product + Scaled(n.In(2), beta);
+}
 
 OperatorRows ContractionOperators() {
   return {
+      {"Det", 11, "X", "", Formula([](NodeReader&, Value x) { return Apply("determinant", {x}); })},
       {"Gemm", 7, "A B C?", "alpha beta transA transB", ImportGemm},
       {"MatMul", 1, "A B", "", ImportMatMul},
   };

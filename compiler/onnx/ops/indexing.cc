@@ -1,139 +1,16 @@
-// Operators that take parts of tensors, join them, or pad them.
+// Operators that gather from tensors, join them, or pad them.
+
+#include "compiler/onnx/ops/indexing.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <numeric>
 
 #include "compiler/onnx/expand.h"
-#include "compiler/onnx/node_reader.h"
+#include "compiler/ops/indexing.h"
 
 namespace ferry::onnx_import {
 namespace {
 
-// No axis is this long, and sums of numbers this large still do not overflow.
-constexpr int64_t kEndless = int64_t{1} << 60;
-// Exporters write "to the end" as this, or as the largest int32 or int64.
-constexpr int64_t kFar = 1'000'000'000;
-
-// The elements that a slice takes from one axis.
-struct Run {
-  Size begin, length;
-  int64_t step = 1;
-};
-
-Value Slice(Value x, const std::vector<int>& axes, const std::vector<Run>& runs) {
-  Shape begin(x.rank(), 0);
-  Shape shape = x.shape();
-  Shape step(x.rank(), 1);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    begin[axes[i]] = runs[i].length == 0 ? 0 : runs[i].begin;
-    shape[axes[i]] = runs[i].length;
-    step[axes[i]] = runs[i].length == 0 || runs[i].length == 1 ? 1 : runs[i].step;
-  }
-  if (shape == x.shape() && begin == Shape(x.rank(), 0) && step == Shape(x.rank(), 1)) return x;
-  return Apply("slice", {x}, {{"begin", begin}, {"shape", shape}, {"step", step}});
-}
-
-// A start or end of a slice, counted from the front. It may lie outside the axis.
-Size FromFront(NodeReader& n, const Size& bound, const Size& extent) {
-  if (bound.constant()) {
-    const int64_t number = std::clamp(bound.offset(), -kEndless, kEndless);
-    if (std::abs(number) < kFar || extent.constant()) return number < 0 ? extent + number : number;
-    if (std::abs(number) < kEndless) {
-      n.RequireAtMost(extent + 1, std::abs(number), "%s is too long to slice", n.Describe(0));
-    }
-    return number < 0 ? Size(-1) : extent;
-  }
-  if (n.known().NeverNegative(bound)) return bound;
-  if (n.known().NeverNegative(-bound)) {
-    n.RequireAtMost(bound, -1, "the bound %s must be negative", ToString(bound));
-    return extent + bound;
-  }
-  n.RequireAtMost(0, bound, "the bound %s must not be negative", ToString(bound));
-  return bound;
-}
-
-Run SliceRun(NodeReader& n, Size start, Size end, int64_t step, const Size& extent) {
-  if (step == 0) Fail("a step is 0");
-  step = std::clamp(step, -kEndless, kEndless);
-  const auto at_least_zero = [&](const Size& size) {
-    return n.known().NeverNegative(size) ? size : Max(size, 0);
-  };
-  // A step that passes the whole axis takes one element at most, and must stay out of the sizes.
-  if (std::abs(step) >= kFar && !extent.constant()) {
-    n.RequireAtMost(extent, kFar, "%s is too long to slice", n.Describe(0));
-    const Run run = SliceRun(n, start, end, step < 0 ? -1 : 1, extent);
-    return {run.begin, Min(run.length, 1)};
-  }
-  start = FromFront(n, start, extent);
-  end = FromFront(n, end, extent);
-  if (step < 0) {
-    start = Min(at_least_zero(start), extent - 1);
-    return {start, at_least_zero(CeilDiv(start - Max(end, -1), -step)), step};
-  }
-  // The first or last element alone must have the size 1, and not min(n, 1), if it is to broadcast.
-  if (!extent.constant() && end - start == 1 && (start == 0 || end == extent)) {
-    n.RequireAtMost(1, extent, "%s has no element to take", n.Describe(0));
-    return {start, 1};
-  }
-  start = at_least_zero(start);
-  return {start, at_least_zero(CeilDiv(Min(end, extent) - start, step)), step};
-}
-
-Value ImportSlice(NodeReader& n) {
-  const Value x = n.In(0);
-  const Shape starts = n.Sizes("starts");
-  const int count = static_cast<int>(starts.size());
-  const Shape ends = n.Sizes("ends");
-  const std::vector<int64_t> steps = n.Has("steps") ? n.Ints("steps") : Dims(count, 1);
-  const std::vector<int> axes = n.Has("axes") ? n.Axes("axes", x.rank()) : AxisRange(0, count);
-  n.RequireRank(0, count);
-  if (std::ssize(ends) != count || std::ssize(steps) != count || std::ssize(axes) != count) {
-    Fail("its starts, ends, axes and steps differ in length");
-  }
-  std::vector<Run> runs;
-  runs.reserve(count);
-  for (int i = 0; i < count; ++i) {
-    runs.push_back(SliceRun(n, starts[i], ends[i], steps[i], x.shape()[axes[i]]));
-  }
-  return Slice(x, axes, runs);
-}
-
-Shape SplitLengths(NodeReader& n, const Size& extent) {
-  const int count = n.output_count();
-  if (count == 0) Fail("it has no outputs");
-  if (n.Has("split")) return n.Sizes("split", count, 0);
-  Shape lengths(count, CeilDiv(extent, count));
-  if (!n.Has("num_outputs")) return lengths;
-  if (n.Int("num_outputs") != count) {
-    Fail("\"num_outputs\" is %d, but it has %d outputs", n.Int("num_outputs"), count);
-  }
-  lengths.back() = extent - (count - 1) * lengths.front();
-  return lengths;
-}
-
-Values ImportSplit(NodeReader& n) {
-  const Value x = n.In(0);
-  const int axis = n.Axis("axis", x.rank(), 0);
-  const Shape lengths = SplitLengths(n, x.shape()[axis]);
-  const std::string problem = absl::StrFormat("axis %d of %s does not split into %s", axis,
-                                              n.Describe(0), ToString(lengths));
-  n.RequireEqual(std::accumulate(lengths.begin(), lengths.end(), Size()), x.shape()[axis], "%s",
-                 problem);
-  for (const Size& length : lengths) n.RequireAtMost(0, length, "%s", problem);
-  Values parts;
-  Size begin = 0;
-  for (const Size& length : lengths) {
-    parts.push_back(Slice(x, {axis}, {{begin, length}}));
-    begin = begin + length;
-  }
-  return parts;
-}
-
-Value ImportConcat(NodeReader& n) {
-  const int axis = n.Axis("axis", n.In(0).rank());
-  return n.inputs().size() == 1 ? n.In(0) : Apply("concat", n.inputs(), {{"axis", axis}});
-}
+Value ImportConcat(NodeReader& n) { return Concat(n.inputs(), n.Axis("axis", n.In(0).rank())); }
 
 Value ImportGather(NodeReader& n) {
   const Value x = n.In(0);
@@ -144,24 +21,67 @@ Value ImportGather(NodeReader& n) {
   if (!constant) return Apply("gather", {x, indices}, {{"axis", axis}});
 
   const int64_t index = constant->IntAt(0);
-  Shape shape = x.shape();
-  const Size extent = shape[axis];
+  const Size extent = x.shape()[axis];
   n.RequireAtMost(index < 0 ? -Size(index) : Size(index) + 1, extent,
                   "index %d is out of range for axis %d of %s", index, axis, n.Describe(0));
-  shape.erase(shape.begin() + axis);
-  return Reshape(Slice(x, {axis}, {{index < 0 ? extent + index : index, 1}}), shape);
+  return Take(x, axis, index < 0 ? extent + index : index);
 }
 
 Value ImportGatherElements(NodeReader& n) {
   return Apply("gather_elements", n.inputs(), {{"axis", n.Axis("axis", n.In(0).rank(), 0)}});
 }
 
+Value ImportGatherND(NodeReader& n) {
+  const Value x = n.In(0);
+  const int batch = n.Axis("batch_dims", std::min(x.rank(), n.In(1).rank()), 0);
+  const auto [rows, offsets] = RowsAndOffsets(n, batch);
+  return Gather(rows, offsets, 0);
+}
+
+Value ImportOneHot(NodeReader& n) {
+  if (Product(n.In(2).shape()) != 2) Fail("%s must be two values", n.Describe(2));
+  const int rank = n.In(0).rank() + 1;
+  const int axis = n.Axis("axis", rank, -1);
+  const Size depth = n.scope().SizeFrom(Int64(n.Scalar("depth", n.In(1))));
+  const Value indices = Unsqueeze(FromFront(n.In(0), depth), axis);
+  return Where(Equal(indices, IotaLike(indices, depth, axis, rank)), Pick(n.In(2), 1),
+               Pick(n.In(2), 0));
+}
+
+Value ImportReverseSequence(NodeReader& n) {
+  n.RequireRank(0, 2);
+  const Value x = n.In(0);
+  const int batch = n.Axis("batch_axis", 2, 1);
+  const int time = n.Axis("time_axis", 2, 0);
+  if (batch == time) Fail("\"batch_axis\" and \"time_axis\" must differ");
+  n.RequireShape(1, {x.shape()[batch]});
+  const Value lengths = AlongAxis(CheckLengths(n.In(1), x.shape()[time]), batch, x.rank());
+  const Value steps = IotaLike(lengths, x.shape()[time], time, x.rank());
+  const Value sources = Where(Less(steps, lengths), lengths - 1 - steps, steps);
+  return Apply("gather_elements", {x, BroadcastTo(sources, x.shape())}, {{"axis", time}});
+}
+
+// A width that comes from data may have either sign.
+Shape PadWidths(NodeReader& n, int count) {
+  if (!n.Has("pads")) Fail("its attribute \"pads\" is missing");
+  Shape widths;
+  for (const std::optional<Size>& known : n.KnownSizes("pads")) {
+    const auto part = [&](double sign) {
+      return n.scope().SizeFrom(AtLeast(n.Integer("pads", std::ssize(widths)) * sign, 0));
+    };
+    const Size added = known ? *known : part(1);
+    widths.push_back(known ? added : added - part(-1));
+  }
+  if (std::ssize(widths) != count)
+    Fail("\"pads\" is %s, but must have %d values", ToString(widths), count);
+  return widths;
+}
+
 Value ImportPad(NodeReader& n) {
   const Value x = n.In(0);
   const std::vector<int> axes = n.Has("axes") ? n.Axes("axes", x.rank()) : AxisRange(0, x.rank());
   const int count = static_cast<int>(axes.size());
-  if (!n.Has("pads")) Fail("its attribute \"pads\" is missing");
-  const Shape given = n.Sizes("pads", 2 * count, 0);
+  const Shape given = PadWidths(n, 2 * count);
   const Shape none(2 * x.shape().size(), 0);
   Shape pads = none;
   for (int i = 0; i < count; ++i) {
@@ -187,20 +107,53 @@ Value ImportTrilu(NodeReader& n) {
 
 }  // namespace
 
+std::pair<Value, Value> RowsAndOffsets(NodeReader& n, int batch) {
+  n.RequireRank(1, batch + 1);
+  const Value x = n.In(0);
+  const Value indices = n.In(1);
+  const std::optional<int64_t> depth = indices.shape().back().constant();
+  if (!depth)
+    Unsupported("the last size of %s must be known when compiling; fix it with --dim NAME=N",
+                n.Describe(1));
+  if (!IsInteger(indices.dtype()) || batch + *depth > x.rank())
+    Fail("%s cannot index %s", n.Describe(1), n.Describe(0));
+  const int last = batch + static_cast<int>(*depth);
+  const int rank = indices.rank() - 1;
+  Value offsets = Zeros(n.graph(), {DType::kInt64, DropLast(indices.shape(), 1)});
+  for (int axis = 0; axis < last; ++axis) {
+    const Size& extent = x.shape()[axis];
+    offsets = offsets * SizeLike(offsets, extent);
+    if (axis < batch) {
+      n.RequireEqual(extent, indices.shape()[axis], "%s and %s differ in their batch axes",
+                     n.Describe(0), n.Describe(1));
+      offsets = offsets + IotaLike(offsets, extent, axis, rank);
+      continue;
+    }
+    offsets = offsets + CheckIndices(FromFront(Take(indices, rank, axis - batch), extent), extent,
+                                     absl::StrFormat("an index is out of range for axis %d of %s",
+                                                     axis, n.Describe(0)));
+  }
+  return {Reshape(x, Join({ProductOf(x.shape(), 0, last)}, DropFirst(x.shape(), last))), offsets};
+}
+
+Value CheckLengths(Value lengths, const Size& steps) {
+  return CheckIndices(
+      lengths, steps + 1,
+      "a sequence's length is out of range: it must be from 0 to " + ToString(steps));
+}
+
 OperatorRows IndexingOperators() {
-  constexpr int kAny = OperatorRow::kAnyCount;
   return {
       {"Concat", 4, "inputs*", "axis", ImportConcat},
       {"Gather", 1, "data indices", "axis", ImportGather},
       {"GatherElements", 11, "data indices", "axis", ImportGatherElements},
+      {"GatherND", 11, "data indices", "", ImportGatherND},
+      {"GatherND", 12, "data indices", "batch_dims", ImportGatherND},
+      {"OneHot", 9, "indices depth values", "axis", ImportOneHot},
       {"Pad", 2, "data", "mode pads value", ImportPad},
       {"Pad", 11, "data $pads constant_value?", "mode", ImportPad},
       {"Pad", 18, "data $pads constant_value? $axes?", "mode", ImportPad},
-      {"Slice", 1, "data", "starts ends axes", ImportSlice},
-      {"Slice", 10, "data $starts $ends $axes? $steps?", "", ImportSlice},
-      {"Split", 2, "input", "axis split", ImportSplit, kAny},
-      {"Split", 13, "input $split?", "axis", ImportSplit, kAny},
-      {"Split", 18, "input $split?", "axis num_outputs", ImportSplit, kAny},
+      {"ReverseSequence", 10, "input sequence_lens", "batch_axis time_axis", ImportReverseSequence},
       {"Trilu", 14, "input k?", "upper", ImportTrilu},
   };
 }

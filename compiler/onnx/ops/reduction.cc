@@ -4,6 +4,7 @@
 
 #include "compiler/onnx/expand.h"
 #include "compiler/onnx/node_reader.h"
+#include "compiler/onnx/ops/normalization.h"
 
 namespace ferry::onnx_import {
 namespace {
@@ -75,6 +76,27 @@ ImportFunction GlobalPool(std::string_view op) {
   };
 }
 
+Value ImportGlobalLpPool(NodeReader& n) {
+  n.RequireRank(0, 2);
+  return LpNorm(n, [&](Value powers) { return Sum(powers, AxisRange(2, powers.rank())); });
+}
+
+ImportFunction Cumulative(std::string_view reduction) {
+  return [=](NodeReader& n) {
+    const int axis = n.Axis("axis", n.In(0).rank());
+    const auto in_order = [&](Value v) { return n.Flag("reverse") ? Flip(v, axis) : v; };
+    Value x = in_order(n.In(0));
+    if (n.Flag("exclusive")) {
+      const Size extent = x.shape()[axis];
+      const Value start =
+          BroadcastTo(ScalarLike(x, reduction == "mul" ? 1 : 0), Replace(x.shape(), axis, {1}));
+      x = SliceAxis(Concat({start, x}, axis), axis, 0, extent);
+    }
+    return in_order(
+        Apply("accumulate", {x}, {{"axis", axis}, {"reduction", std::string(reduction)}}));
+  };
+}
+
 }  // namespace
 
 OperatorRows ReductionOperators() {
@@ -83,7 +105,10 @@ OperatorRows ReductionOperators() {
       {"ArgMax", 12, "data", "axis keepdims select_last_index", Position("arg_max")},
       {"ArgMin", 1, "data", "axis keepdims", Position("arg_min")},
       {"ArgMin", 12, "data", "axis keepdims select_last_index", Position("arg_min")},
+      {"CumProd", 26, "x $axis", "exclusive reverse", Cumulative("mul")},
+      {"CumSum", 11, "x $axis", "exclusive reverse", Cumulative("add")},
       {"GlobalAveragePool", 1, "X", "", GlobalPool("reduce_mean")},
+      {"GlobalLpPool", 2, "X", "p", ImportGlobalLpPool},
       {"GlobalMaxPool", 1, "X", "", GlobalPool("reduce_max")},
   };
   // `moved` is the opset at which the axes became an input.

@@ -9,11 +9,35 @@
 namespace ferry::onnx_import {
 namespace {
 
+// The shape that a Reshape asks for. The run works out a 0 or a -1 that comes from data.
+Shape AskedShape(NodeReader& n, bool zero_copies) {
+  const Shape& own = n.In(0).shape();
+  const std::vector<std::optional<Size>> known = n.KnownSizes("shape");
+  if (std::ranges::count(known, std::optional<Size>()) == 0) return n.Sizes("shape");
+  Values entries;
+  Value others = SizeValue(n.graph(), 1);
+  for (size_t axis = 0; axis < known.size(); ++axis) {
+    Value entry = n.Integer("shape", std::ssize(entries));
+    if (zero_copies && axis < own.size())
+      entry = Where(IsZero(entry), SizeLike(entry, own[axis]), entry);
+    entries.push_back(entry);
+    others = others * Abs(entry);
+  }
+  const Value rest = SizeLike(others, Product(own)) / others;
+  Shape shape;
+  for (const Value& entry : entries) {
+    const std::optional<Size>& size = known[shape.size()];
+    shape.push_back(
+        size ? *size : n.scope().SizeFrom(Where(Equal(entry, ScalarLike(entry, -1)), rest, entry)));
+  }
+  return shape;
+}
+
 Value ImportReshape(NodeReader& n) {
   const Value x = n.In(0);
-  const Shape asked = n.Sizes("shape");
-  const std::string problem = n.Describe(0) + " cannot take the shape " + ToString(asked);
   const bool zero_copies = !n.Flag("allowzero");
+  const Shape asked = AskedShape(n, zero_copies);
+  const std::string problem = n.Describe(0) + " cannot take the shape " + ToString(asked);
   Shape shape = asked;
   for (int axis = 0; zero_copies && axis < std::ssize(shape); ++axis) {
     if (axis >= x.rank()) {
@@ -84,10 +108,15 @@ Value ImportExpand(NodeReader& n) {
   for (int back = 1; back <= x.rank(); ++back) {
     Size& size = shape.end()[-back];
     const Size& own = x.shape().end()[-back];
-    if (own != 1) size = size == 1 ? own : Simpler(size, own);
+    if (DependsOnData(size) || DependsOnData(own)) {
+      size = FoundBroadcastSize(size, own);
+    } else if (own != 1) {
+      size = size == 1 ? own : Simpler(size, own);
+    }
   }
-  n.RequireFitsWithin(0, shape);
-  return BroadcastTo(x, shape);
+  const Value stretched = StretchFound(x, shape);
+  if (stretched == x) n.RequireFitsWithin(0, shape);
+  return BroadcastTo(stretched, shape);
 }
 
 // Each repeated axis gets a new one in front of it, is broadcast along that, and is joined to it.

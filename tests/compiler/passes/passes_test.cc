@@ -161,8 +161,8 @@ TEST(Pipeline, MakesOneKernelAndOneBufferOfTenElementwiseOperators) {
 
 TEST(PlanMemory, LetsAScatterTakeTheBufferThatItAddsTo) {
   const Graph fused = AllPasses(Parse(R"(graph(%x: float32[9,7], %i: int32[2], %u: float32[2,7]) {
-      %1 = softmax(%x) %2 = scatter_add(%1, %i, %u) return y = %2 })"));
-  EXPECT_EQ(Outline(fused), "[softmax] [scatter_add]");
+      %1 = softmax(%x) %2 = scatter(%1, %i, %u) return y = %2 })"));
+  EXPECT_EQ(Outline(fused), "[softmax] [scatter]");
   EXPECT_EQ(PlanMemory(fused).storages.size(), 4);
 }
 

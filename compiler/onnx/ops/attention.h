@@ -1,0 +1,25 @@
+// Attention and rotary embeddings. Heads are [batch, heads, tokens, width].
+
+#pragma once
+
+#include "compiler/onnx/node_reader.h"
+
+namespace ferry::onnx_import {
+
+// From [batch, tokens, heads * width], and back.
+Value SplitHeads(Value x, const Size& heads);
+Value JoinHeads(Value x);
+
+// These take keys and values that have a head for each group of the queries' heads. A scale of 0
+// stands for 1 / sqrt(width).
+Value AttentionScores(Value queries, Value keys, double scale);
+Value WeighValues(Value weights, Value values);
+
+// Hides from each query the keys that come after it. The first query comes at `past`.
+Value HideFuture(Value scores, const Size& past);
+
+// Turns the first pairs of each head of the first input by angles that broadcast to [batch, tokens,
+// pairs]. The input is heads, or else has `heads` of them joined.
+Value Rotate(NodeReader& n, const Size& heads, Value cosines, Value sines);
+
+}  // namespace ferry::onnx_import

@@ -1,0 +1,146 @@
+// The operators that ONNX Runtime's quantiser writes.
+
+#include "compiler/onnx/expand.h"
+#include "compiler/onnx/node_reader.h"
+#include "compiler/onnx/ops/contraction.h"
+#include "compiler/onnx/ops/microsoft/transformer.h"
+#include "compiler/onnx/ops/quantisation.h"
+#include "compiler/onnx/ops/recurrent.h"
+#include "compiler/onnx/ops/window.h"
+
+namespace ferry::onnx_import {
+namespace {
+
+Value FloatsAt(NodeReader& n, int position) { return QuantisedInput(n, position).Floats(); }
+
+// By the scale at this position and the zero after it, to the type of the input `like`.
+Value Requantised(NodeReader& n, Value y, int position, int like = 0) {
+  const Quantised result = WithMeaning(y, n.In(position), n.In(position + 1));
+  return RoundSteps(y / result.scale, result.zero, n.In(like).dtype());
+}
+
+ImportFunction Binary(std::string_view op) {
+  return
+      [=](NodeReader& n) { return Requantised(n, Apply(op, {FloatsAt(n, 0), FloatsAt(n, 3)}), 6); };
+}
+
+ImportFunction Unary(Value (*function)(NodeReader&, Value x)) {
+  return [=](NodeReader& n) {
+    const int rank = n.In(0).rank();
+    const Permutation order = n.Flag("channels_last") ? ChannelsLast(rank) : IdentityOrder(rank);
+    return Requantised(n, Transpose(function(n, Transpose(FloatsAt(n, 0), Inverse(order))), order),
+                       3);
+  };
+}
+
+Value Sigmoid(NodeReader& /*n*/, Value x) { return Apply("sigmoid", {x}); }
+Value LeakyRelu(NodeReader& n, Value x) {
+  return Apply("leaky_relu", {x}, {{"alpha", n.Float("alpha", 0.01)}});
+}
+Value GlobalAveragePool(NodeReader& /*n*/, Value x) { return Mean(x, AxisRange(2, x.rank())); }
+
+Value Softmax(NodeReader& n, Value x) {
+  const auto softmax = [](Value v, int axis) { return Apply("softmax", {v}, {{"axis", axis}}); };
+  if (n.Int("opset") >= 13) return softmax(x, n.Axis("axis", x.rank(), -1));
+  return OverAxesFrom(x, n.Axis("axis", x.rank(), 1), softmax);
+}
+
+Value ImportConcat(NodeReader& n) {
+  if (n.inputs().size() % 3 != 2) Fail("each of its tensors needs a scale and a zero point");
+  Values parts;
+  for (int k = 2; k < std::ssize(n.inputs()); k += 3)
+    parts.push_back(Requantised(n, FloatsAt(n, k), 0, 2));
+  return Concat(parts, n.Axis("axis", n.In(2).rank()));
+}
+
+Value ImportWhere(NodeReader& n) {
+  return Requantised(n, Where(n.In(0), FloatsAt(n, 1), FloatsAt(n, 4)), 7, 1);
+}
+
+Value ImportQGemm(NodeReader& n) {
+  const Quantised a = WithMeaning(GemmOperand(n, 0, "transA"), n.In(1), n.In(2), 0);
+  const Quantised b = WithMeaning(GemmOperand(n, 3, "transB"), n.In(4), n.In(5));
+  const Value sums = Float32(Plus(Matmul(a.Centred(), b.Centred()), n.In(6)));
+  const Value scale = Scaled(a.scale, n.Float("alpha", 1)) * b.scale;
+  if (!n.In(7)) return sums * scale;
+  const Quantised y = WithMeaning(sums, n.In(7), n.In(8));
+  return RoundSteps(sums * (scale / y.scale), y.zero, y.zero ? y.zero.dtype() : n.In(0).dtype());
+}
+
+Value FloatProduct(const Quantised& a, const Quantised& b, Value bias) {
+  return Plus(Float32(Multiply(a.Centred(), b.Centred())) * (Float32(a.scale) * Float32(b.scale)),
+              WidenIfAny(bias));
+}
+
+Value ImportDynamicMatMul(NodeReader& n) {
+  return FloatProduct(QuantiseByRange(n.In(0)), QuantisedInput(n, 1), n.In(4));
+}
+
+Value ImportMatMulToFloat(NodeReader& n) {
+  const Quantised a = WithMeaning(n.In(0), n.In(2), n.In(4), -2);
+  return Cast(FloatProduct(a, WithMeaning(n.In(1), n.In(3), n.In(5)), n.In(6)), n.In(2).dtype());
+}
+
+Values ImportQAttention(NodeReader& n) {
+  const Quantised x = WithMeaning(n.In(0), n.In(3), n.In(6));
+  const Value projected = FloatProduct(x, WithMeaning(n.In(1), n.In(4), n.In(7)), n.In(2));
+  return PackedAttention(n, Cast(projected, n.In(2).dtype()));
+}
+
+// The inputs and the states stay floats, where ONNX Runtime rounds them to 8 bits.
+Values ImportDynamicLstm(NodeReader& n) {
+  const auto weights = [&](int input, int scale) {
+    n.RequireRank(input, 3, 3);
+    const auto spread = [&](int position) {
+      n.RequireRank(position, 1, 2);
+      return Unsqueeze(n.In(position).rank() == 1 ? Unsqueeze(n.In(position), 1) : n.In(position),
+                       1);
+    };
+    return Quantised{n.In(input), spread(scale), spread(scale + 1)}.Floats();
+  };
+  const Value input_weights = weights(1, 8);
+  return Lstm(n, input_weights, weights(2, 10));
+}
+
+}  // namespace
+
+OperatorRows QuantisedOperators() {
+  constexpr std::string_view kUnary = "X x_scale x_zero_point? y_scale y_zero_point?";
+  constexpr std::string_view kBinary =
+      "A A_scale A_zero_point? B B_scale B_zero_point? C_scale C_zero_point?";
+  return {
+      {"DequantizeLinear", 1, "x x_scale x_zero_point?", "axis", ImportDequantize},
+      {"DynamicQuantizeLSTM", 1,
+       "X W R B? sequence_lens? initial_h? initial_c? P? W_scale W_zero_point R_scale R_zero_point",
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+       ImportDynamicLstm, 3},
+      {"DynamicQuantizeMatMul", 1, "A B b_scale b_zero_point? bias?", "", ImportDynamicMatMul},
+      {"MatMulIntegerToFloat", 1, "A B a_scale b_scale a_zero_point? b_zero_point? bias?", "",
+       ImportMatMulToFloat},
+      {"QAttention", 1,
+       "input weight bias input_scale weight_scale mask? input_zero_point? weight_zero_point? "
+       "past?",
+       "num_heads unidirectional scale mask_filter_value do_rotary past_present_share_buffer",
+       ImportQAttention, 2},
+      {"QGemm", 1, "A a_scale a_zero_point B b_scale b_zero_point C? y_scale? y_zero_point?",
+       "alpha transA transB", ImportQGemm},
+      {"QLinearAdd", 1, kBinary, "", Binary("add")},
+      {"QLinearAveragePool", 1, kUnary,
+       "auto_pad kernel_shape pads strides count_include_pad ceil_mode channels_last",
+       Unary(AveragePool)},
+      {"QLinearConcat", 1, "Y_scale Y_zero_point inputs*", "axis", ImportConcat},
+      {"QLinearConv", 1, "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B?",
+       "auto_pad kernel_shape pads strides dilations group channels_last", ImportQLinearConv},
+      {"QLinearGlobalAveragePool", 1, kUnary, "channels_last", Unary(GlobalAveragePool)},
+      {"QLinearLeakyRelu", 1, kUnary, "alpha", Unary(LeakyRelu)},
+      {"QLinearMul", 1, kBinary, "", Binary("multiply")},
+      {"QLinearSigmoid", 1, kUnary, "", Unary(Sigmoid)},
+      {"QLinearSoftmax", 1, kUnary, "axis opset", Unary(Softmax)},
+      {"QLinearWhere", 1,
+       "condition X x_scale x_zero_point Y y_scale y_zero_point z_scale z_zero_point", "",
+       ImportWhere},
+      {"QuantizeLinear", 1, "x y_scale y_zero_point?", "axis", ImportQuantize},
+  };
+}
+
+}  // namespace ferry::onnx_import
