@@ -18,7 +18,7 @@ Feeds = dict[str, NDArray[Any]]
 IMAGE_SHAPE = (1, 3, 224, 224)
 VOCABULARY = 30522
 
-# Raise it whenever export.py would make different files.
+# Raise it whenever export.py, export_dynamo.py or fetch.py would make different files.
 _CACHE_VERSION = 1
 
 
@@ -31,11 +31,10 @@ class Model:
 
     def path(self) -> Path:
         """The model's ONNX file, which is made if it is not cached."""
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        path = cache / "tensorferry-benchmarks" / f"v{_CACHE_VERSION}" / f"{self.name}.onnx"
-        if not path.exists():
-            _make(self.name, path)
-        return path
+        try:
+            return cached(self.name, "benchmarks.export")
+        except subprocess.CalledProcessError:
+            sys.exit(f"error: cannot make {self.name}; is benchmarks/requirements.txt installed?")
 
     def timed_feeds(self) -> Feeds:
         return text_feeds([128]) if self.takes_text else image_feeds(seed=0)
@@ -99,13 +98,21 @@ def add_model_option(parser: argparse.ArgumentParser, models: Sequence[Model]) -
     )
 
 
-def _make(name: str, path: Path) -> None:
+def cached(name: str, maker: str) -> Path:
+    """A model's ONNX file. If it is missing, `python -m MAKER NAME PATH` makes it.
+
+    Raises CalledProcessError if that fails.
+    """
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = cache / "tensorferry-benchmarks" / f"v{_CACHE_VERSION}" / f"{name}.onnx"
+    if path.exists():
+        return path
     # In a process of its own, so that PyTorch's threads and memory stay out of the measurements.
     print(f"making {path}", file=sys.stderr)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name).absolute()
-        command = [sys.executable, "-m", "benchmarks.export", name, str(draft)]
-        if subprocess.call(command, cwd=Path(__file__).parents[1], stdout=sys.stderr) != 0:
-            sys.exit(f"error: cannot make {name}; is benchmarks/requirements.txt installed?")
+        command = [sys.executable, "-m", maker, name, str(draft)]
+        subprocess.check_call(command, cwd=Path(__file__).parents[1], stdout=sys.stderr)
         draft.replace(path)
+    return path
