@@ -50,7 +50,9 @@ void FollowData(const Model& model, const ModelGraph& graph, Names& data) {
     for (const ModelGraph* subgraph : node.subgraphs()) {
       for (const ModelPort& input : subgraph->inputs) data.insert(input.name);
       FollowData(model, *subgraph, data);
-      reads_data = true;
+      // What a loop gives is taken for data, and what a branch gives may be.
+      reads_data |= !subgraph->inputs.empty();
+      for (const ModelPort& output : subgraph->outputs) reads_data |= data.contains(output.name);
     }
     if (reads_data) data.insert(node.outputs.begin(), node.outputs.end());
     data.erase("");
@@ -61,10 +63,15 @@ void FollowData(const Model& model, const ModelGraph& graph, Names& data) {
 // when compiling.
 void FindNeeded(const Model& model, const ModelGraph& graph, const Names& data, Names& needed) {
   for (const ModelNode& node : std::views::reverse(graph.nodes)) {
-    for (const ModelGraph* subgraph : node.subgraphs()) FindNeeded(model, *subgraph, data, needed);
     const Operator& op = OperatorOf(model, node);
     const bool feeds_one = std::ranges::any_of(
         node.outputs, [&](const std::string& output) { return needed.contains(output); });
+    for (const ModelGraph* subgraph : node.subgraphs()) {
+      for (const ModelPort& output : subgraph->outputs) {
+        if (feeds_one) needed.insert(output.name);
+      }
+      FindNeeded(model, *subgraph, data, needed);
+    }
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Parameter& parameter = *op.InputAt(i);
       const std::string& name = node.inputs[i];

@@ -159,6 +159,14 @@ def assert_matches_onnxruntime(model, *all_feeds, tolerance=1e-5, **options):
         assert_same(ours.run(None, feeds), theirs.run(None, feeds), tolerance)
 
 
+def assert_module_matches_onnxruntime(model, *all_feeds, tolerance=1e-5, device="cpu"):
+    """The same for a module that is compiled ahead, and so cannot be compiled again for a feed."""
+    module = ferry.compile(model.SerializeToString(), target="host" if device == "cpu" else device)
+    theirs, ours = oracle(model), ferry.Session(module, device=device)
+    for feeds in all_feeds:
+        assert_same(ours.run(None, feeds), theirs.run(None, feeds), tolerance)
+
+
 def assert_matches_reference(model, *all_feeds, tolerance=1e-5):
     """The same against ONNX's own evaluator, for what ONNX Runtime lacks."""
     theirs, ours = ReferenceEvaluator(model), load(model)

@@ -1,4 +1,4 @@
-"""Branches, loops, functions and sizes that depend on data. One session takes all of its feeds."""
+"""Branches, loops, functions and sizes that depend on data. One module takes all of its feeds."""
 
 import numpy as np
 import onnx
@@ -8,7 +8,7 @@ from onnx import helper
 from tests.onnx.models import (
     INT64_MAX,
     INT64_MIN,
-    assert_matches_onnxruntime,
+    assert_module_matches_onnxruntime,
     constant,
     floats,
     one_node,
@@ -340,12 +340,12 @@ ON_A_GPU = [
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_one_session_matches_onnxruntime_on_every_feed(name):
+def test_one_module_matches_onnxruntime_on_every_feed(name):
     model, runs = CASES[name]
-    assert_matches_onnxruntime(model, *runs)
+    assert_module_matches_onnxruntime(model, *runs)
 
 
 @pytest.mark.parametrize("name", ON_A_GPU)
 def test_a_gpu_matches_too(name):
     model, runs = CASES[name]
-    assert_matches_onnxruntime(model, *runs, tolerance=1e-4, device="vulkan")
+    assert_module_matches_onnxruntime(model, *runs, tolerance=1e-4, device="vulkan")

@@ -68,17 +68,15 @@ def test_one_error_lists_every_unsupported_node():
 
 def test_unsupported_uses_of_supported_operators_are_listed_together():
     model = parse(
-        """(float[2,3] x) => (float[2,3] y) {
-            a = Dropout(x, ratio, training)
-            b = Dropout(x, ratio, training)
+        """(int32[2,2] x) => (int32[2,2] y) {
+            a = Gemm<alpha=0.5>(x, x)
+            b = Gemm<alpha=1.5>(x, x)
             y = Add(a, b)
-        }""",
-        ratio=np.float32(0.5),
-        training=True,
+        }"""
     )
-    message = refusal(model, {"x": X})
-    assert 'node "Dropout#0" (Dropout, opset 18): dropping elements at random' in message
-    assert 'node "Dropout#1" (Dropout, opset 18): dropping elements at random' in message
+    message = refusal(model)
+    assert 'node "Gemm#0" (Gemm, opset 18): scaling integers by 0.5' in message
+    assert 'node "Gemm#1" (Gemm, opset 18): scaling integers by 1.5' in message
 
 
 @pytest.mark.parametrize("opset", [6, 28])

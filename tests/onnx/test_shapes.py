@@ -12,6 +12,7 @@ from tests.onnx.models import (
     INT64_MIN,
     assemble,
     assert_matches_onnxruntime,
+    assert_module_matches_onnxruntime,
     assert_same,
     load,
     parse,
@@ -238,7 +239,7 @@ def test_a_session_compiles_again_for_sizes_that_break_an_assumption():
     assert "do not broadcast" in refusal(add, {"a": random(2, 3), "b": random(4, 3)})
 
 
-def test_a_session_compiles_for_each_size_if_a_shape_is_computed_in_floats():
+def test_one_module_takes_a_shape_that_is_computed_in_floats():
     model = parse(
         """(float[N] x) => (float[?] y) {
             n = Shape(x)
@@ -249,7 +250,12 @@ def test_a_session_compiles_for_each_size_if_a_shape_is_computed_in_floats():
         }""",
         start=[0],
     )
-    assert_matches_onnxruntime(model, {"x": random(10)}, {"x": random(17)})
+    assert_module_matches_onnxruntime(model, {"x": random(10)}, {"x": random(17)})
+
+
+def test_a_session_compiles_for_each_size_if_an_axis_is_computed_from_one():
+    model = parse("(float[N,3,5] x) => (float[?,?,?] y) { n = Shape<end=1>(x) y = ReduceMax(x, n) }")
+    assert_matches_onnxruntime(model, {"x": random(1, 3, 5)}, {"x": random(2, 3, 5)})
     with pytest.raises(ferry.Error, match="--dim"):
         ferry.compile(model.SerializeToString())
 
@@ -264,7 +270,7 @@ def test_a_session_never_compiles_a_file_that_has_changed(tmp_path):
         changed.run(None, {"x": random(1, 1, 3)})
 
 
-def test_an_input_that_decides_a_shape_is_needed_when_compiling():
+def test_an_input_may_decide_a_shape():
     model = parse(
         """(float[12] x, int64[2] half) => (float[?,?] y) {
             shape = Add(half, half)
@@ -272,8 +278,15 @@ def test_an_input_that_decides_a_shape_is_needed_when_compiling():
         }"""
     )
     halves = [np.array([1, 3]), np.array([3, 1])]
-    assert_matches_onnxruntime(model, *({"x": random(12), "half": half} for half in halves))
-    with pytest.raises(ferry.Error, match='input "half"'):
+    runs = [{"x": random(12), "half": half} for half in halves]
+    assert_matches_onnxruntime(model, *runs)
+    assert_module_matches_onnxruntime(model, *runs)
+
+
+def test_an_input_that_decides_an_axis_is_needed_when_compiling():
+    model = parse("(float[3,5] x, int64[1] axes) => (float[?,?] y) { y = ReduceMax(x, axes) }")
+    assert_matches_onnxruntime(model, *({"x": random(3, 5), "axes": np.array([k])} for k in (0, 1)))
+    with pytest.raises(ferry.Error, match='input "axes"'):
         ferry.compile(model.SerializeToString())
 
 
