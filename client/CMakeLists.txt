@@ -3,6 +3,9 @@ find_package(nlohmann_json CONFIG REQUIRED)
 ferry_library(ferry_client
   SOURCES
     build_id.cc
+    check/check.cc
+    check/compare.cc
+    check/locate.cc
     fleet.cc
     json.cc
     manifest_summary.cc
@@ -14,12 +17,23 @@ ferry_library(ferry_client
     ssh/agent_file.cc
     ssh/ssh_tunnel.cc
     ssh/subprocess.cc
+    top_classes.cc
   PUBLIC ferry_arrays ferry_compiler ferry_rpc ferry_runtime
   PRIVATE ferry_hash nlohmann_json::nlohmann_json)
 # The cache of compiled modules tells builds of the compiler apart by this id.
 target_link_options(ferry_client INTERFACE LINKER:--build-id)
 set_source_files_properties(ssh/agent_file.cc PROPERTIES
                             COMPILE_DEFINITIONS FERRY_DIST="${PROJECT_SOURCE_DIR}/dist")
+
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+pkg_check_modules(libexif REQUIRED IMPORTED_TARGET libexif)
+# Apart from the rest, so that the Python package needs none of these.
+ferry_library(ferry_images
+  SOURCES images/image.cc images/jpeg.cc images/png.cc images/preprocess.cc images/resample.cc
+  PUBLIC ferry_arrays
+  PRIVATE absl::cleanup JPEG::JPEG PkgConfig::libexif PNG::PNG)
+ferry_hot_sources(images/resample.cc)
 
 add_subdirectory(cli)
 add_subdirectory(python)

@@ -105,6 +105,9 @@ Json VariantJson(const proto::Manifest& manifest, const proto::Variant& variant)
             {"flops", SizeJson(kernel.flops)},
             {"bytes", SizeJson(kernel.bytes)}};
   };
+  const auto serial_json = [](const SerialSummary& serial) -> Json {
+    return {{"name", serial.name}, {"nodes", serial.nodes}};
+  };
   const proto::Requirements& needs = variant.requirements();
   return {
       {"target", variant.target()},
@@ -115,6 +118,7 @@ Json VariantJson(const proto::Manifest& manifest, const proto::Variant& variant)
       {"code_bytes", CodeBytes(manifest, variant)},
       {"weight_bytes", WeightBytes(manifest, variant)},
       {"kernels", Array(KernelsOf(variant), kernel_json)},
+      {"serial", Array(SerialOperatorsOf(variant), serial_json)},
   };
 }
 

@@ -15,6 +15,19 @@ uint64_t BlobBytes(const proto::Manifest& manifest, uint32_t blob) {
 
 Size SizeOrZero(const std::string& text) { return text.empty() ? Size() : ParseSize(text); }
 
+void CollectSerial(const proto::Block& block, std::vector<SerialSummary>& found) {
+  for (const proto::Action& action : block.actions()) {
+    if (action.has_call()) continue;
+    std::string name = action.routine().name();
+    if (action.has_branch()) name = "if";
+    if (action.has_loop()) name = "loop";
+    found.push_back({name, {action.nodes().begin(), action.nodes().end()}});
+    CollectSerial(action.branch().then_block(), found);
+    CollectSerial(action.branch().else_block(), found);
+    CollectSerial(action.loop().body(), found);
+  }
+}
+
 }  // namespace
 
 std::vector<KernelSummary> KernelsOf(const proto::Variant& variant) {
@@ -31,6 +44,12 @@ std::vector<KernelSummary> KernelsOf(const proto::Variant& variant) {
                        .bytes = SizeOrZero(launch.bytes())});
   }
   return kernels;
+}
+
+std::vector<SerialSummary> SerialOperatorsOf(const proto::Variant& variant) {
+  std::vector<SerialSummary> found;
+  for (const proto::Step& step : variant.program()) CollectSerial(step.control().main(), found);
+  return found;
 }
 
 uint64_t CodeBytes(const proto::Manifest& manifest, const proto::Variant& variant) {

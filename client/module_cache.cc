@@ -48,6 +48,7 @@ std::optional<std::string> ModuleCache::Key(const ModelSource& source,
                        Fingerprint(options.dims, options.fixed_inputs) +
                        Sha256(source.contents.view()) +
                        std::to_string(static_cast<int>(options.precision));
+  for (const std::string& tap : options.taps) hashes += "tap" + Sha256(tap);
   for (const fs::path& path : external_files) {
     const absl::StatusOr<Bytes> contents = MapFile(path);
     if (!contents.ok()) return std::nullopt;

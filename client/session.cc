@@ -211,6 +211,10 @@ void Session::Adopt(Model model) {
   LinksOf(options_.state, interface_);
   if (const Module* module = std::get_if<Module>(&model.contents)) {
     AdoptPrecision(*module);
+    for (const std::string& tap : options_.taps) {
+      if (FindPort(outputs(), tap) != nullptr) continue;
+      Fail("a module gives only its outputs; to tap \"%s\", give the model that it came from", tap);
+    }
     general_ = Load(*module, "");
   } else {
     AdoptSource(std::get<ModelSource>(model.contents));
@@ -255,12 +259,7 @@ std::shared_ptr<const Session::Program> Session::ProgramFor(const Feeds& feeds) 
   };
   if (suits(general_)) return general_;
 
-  CompileOptions options = {.dims = options_.dims};
-  for (const Port& input : inputs()) {
-    if (!input.needs_value) continue;
-    // A copy, since the module may keep it as a constant.
-    options.fixed_inputs[input.name] = feeds.at(input.name).Copy();
-  }
+  CompileOptions options = {.dims = options_.dims, .fixed_inputs = FixedInputs(feeds)};
   if (!options_.exact_shapes && !options.fixed_inputs.empty()) {
     const auto for_all_sizes = UnlessItNeedsSizes([&] { return ProgramWith(options); });
     if (for_all_sizes && suits(*for_all_sizes)) return *for_all_sizes;
@@ -293,8 +292,34 @@ std::optional<ModelSource> Session::Source() const {
   return ModelSource{*contents, source_->path};
 }
 
-Module Session::Compiled(const ModelSource& source, CompileOptions options) const {
+Feeds Session::FixedInputs(const Feeds& feeds) const {
+  Feeds fixed;
+  for (const Port& input : inputs()) {
+    // A copy, since the module may keep it as a constant.
+    if (input.needs_value) fixed[input.name] = feeds.at(input.name).Copy();
+  }
+  return fixed;
+}
+
+CompileOptions Session::ExactOptions(const Feeds& feeds) const {
+  CompileOptions options = {.dims = options_.dims, .fixed_inputs = FixedInputs(feeds)};
+  options.dims.merge(CheckFeeds(inputs(), feeds));
+  return Completed(std::move(options));
+}
+
+CompileOptions Session::Completed(CompileOptions options) const {
+  options.targets = {OrThrow(TargetFor(device()))};
   options.precision = OrThrow(ParsePrecision(options_.precision));
+  options.taps = options_.taps;
+  options.on_progress = [this](const std::string& stage, int done, int total) {
+    StopIfCancelled();
+    if (options_.on_compile) options_.on_compile(stage, done, total);
+  };
+  return options;
+}
+
+Module Session::Compiled(const ModelSource& source, CompileOptions options) const {
+  options = Completed(std::move(options));
   const ModuleCache cache(ModuleCache::DefaultFolder());
   const auto current_key = [&] {
     return ModuleCache::Key(source, interface_.external_files, options, device());
@@ -302,11 +327,6 @@ Module Session::Compiled(const ModelSource& source, CompileOptions options) cons
   const std::optional<std::string> key = current_key();
   if (std::optional<Module> module = key ? cache.Find(*key) : std::nullopt) return *module;
 
-  options.targets = {OrThrow(TargetFor(device()))};
-  options.on_progress = [&](const std::string& stage, int done, int total) {
-    StopIfCancelled();
-    if (options_.on_compile) options_.on_compile(stage, done, total);
-  };
   Module module = OrThrow(Compile(source, options));
   // If a file changed meanwhile, there is no telling which contents the compiler saw.
   if (key && key == current_key()) cache.Store(*key, module);

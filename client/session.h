@@ -26,6 +26,8 @@ struct SessionOptions {
   // Sizes for the model's symbolic dimensions. Inputs must agree with them.
   SymbolValues dims;
   std::string precision = "fp32";
+  // Tensors of the model that a run gives after its outputs.
+  std::vector<std::string> taps;
   // Compiles for the very shapes of each call's inputs: better code, where they seldom change.
   bool exact_shapes = false;
   // Inputs that are fed, on the device, by outputs of the run before.
@@ -60,6 +62,12 @@ class Session {
   const std::vector<Port>& inputs() const { return interface_.inputs; }
   const std::vector<Port>& outputs() const { return interface_.outputs; }
   const proto::DeviceInfo& device() const { return device_->info(); }
+  const SessionOptions& options() const { return options_; }
+
+  // For a check, which runs other forms of the model beside this one: the device, and how the model
+  // is compiled for exactly these feeds. The second throws Error.
+  Device& mutable_device() { return *device_; }
+  CompileOptions ExactOptions(const Feeds& feeds) const;
 
   // Neither keeps a reference to the feeds, and a feed for a state sets it first. An output that is
   // state comes back only if `fetched` names it.
@@ -108,6 +116,10 @@ class Session {
   // Null if it is not loaded, and the model's file has changed.
   std::shared_ptr<const Program> ProgramWith(const CompileOptions& options);
   std::optional<ModelSource> Source() const;
+  // The inputs whose values the compiler needs.
+  Feeds FixedInputs(const Feeds& feeds) const;
+  // Adds what is the same for every call.
+  CompileOptions Completed(CompileOptions options) const;
   Module Compiled(const ModelSource& source, CompileOptions options) const;
   std::shared_ptr<const Program> Load(const Module& module, std::string key);
   void StopIfCancelled() const;

@@ -38,6 +38,7 @@ ferry_library(ferry_hash SOURCES hash.cc verify_blobs.cc PUBLIC ferry_common PRI
 # Tensors in users' files, and on their command lines.
 ferry_library(ferry_arrays
   SOURCES
+    arrays/conversion.cc
     arrays/external_data.cc
     arrays/feeds.cc
     arrays/input_files.cc

@@ -100,6 +100,7 @@ ferry_library(ferry_compiler
     passes/split_reductions.cc
     passes/store_as_half.cc
     program_builder.cc
+    reference.cc
     schedule/cpu/contraction.cc
     schedule/cpu/depthwise.cc
     schedule/cpu/loop_nest.cc

@@ -8,12 +8,10 @@
 #include "common/status.h"
 #include "common/version.h"
 #include "compiler/graph/text.h"
-#include "compiler/graph/verifier.h"
 #include "compiler/import.h"
 #include "compiler/module_builder.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/passes/pipeline.h"
-#include "compiler/passes/split_at_control.h"
 
 namespace ferry {
 namespace {
@@ -38,26 +36,8 @@ proto::BuildInfo Describe(const ModelSource& source, const CompileOptions& optio
     build.add_options(absl::StrFormat("dim=%s=%d", name, value));
   }
   for (const auto& [name, tensor] : options.fixed_inputs) build.add_options("fixed_input=" + name);
+  for (const std::string& tap : options.taps) build.add_options("tap=" + tap);
   return build;
-}
-
-void AddVariant(Graph graph, const Target& target, const CompileOptions& options, const Dump& dump,
-                const Progress& progress, ModuleBuilder& builder) {
-  std::vector<Graph> fused;
-  if (!NeedsControl(graph)) {
-    fused.push_back(RunPasses(std::move(graph), target, options.precision, dump, progress));
-    builder.SetSignature(fused[0], /*has_control=*/false);
-    return builder.AddVariant(fused, std::nullopt, target, dump, progress);
-  }
-  Verify(graph);
-  dump.Write("imported.fg", [&] { return ToString(graph, {.max_constant_elements = 64}); });
-  builder.SetSignature(graph, /*has_control=*/true);
-  Segments segments = SplitAtControl(std::exchange(graph, {}));
-  for (Graph& segment : segments.graphs) {
-    const Dump own = dump.Within(absl::StrFormat("segment_%d", fused.size()));
-    fused.push_back(RunPasses(std::move(segment), target, options.precision, own, progress));
-  }
-  builder.AddVariant(fused, segments.control, target, dump, progress);
 }
 
 Module CompileOrThrow(const ModelSource& source, const CompileOptions& options) {
@@ -70,7 +50,10 @@ Module CompileOrThrow(const ModelSource& source, const CompileOptions& options) 
     const Dump dump = targets.size() == 1 ? everything : everything.Within(target.name);
     // Importing afresh for each target lets the passes free the weights as they replace them.
     progress("importing", 0, 1);
-    AddVariant(Import(source, options), target, options, dump, progress, builder);
+    const auto to_kernels = [&](Graph graph, const Dump& own) {
+      return RunPasses(std::move(graph), target, options.precision, own, progress);
+    };
+    builder.AddVariant(Import(source, options), to_kernels, target, dump, progress);
   }
   return std::move(builder).Finish(Describe(source, options));
 }

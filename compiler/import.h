@@ -7,7 +7,7 @@
 
 namespace ferry {
 
-// Of the options it reads the dimensions and the fixed inputs. Throws Error.
+// Of the options it reads the dimensions, the fixed inputs and the taps. Throws Error.
 Graph Import(const ModelSource& source, const CompileOptions& options);
 
 }  // namespace ferry

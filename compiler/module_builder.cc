@@ -5,6 +5,8 @@
 
 #include "common/hash.h"
 #include "common/status.h"
+#include "compiler/graph/text.h"
+#include "compiler/graph/verifier.h"
 #include "compiler/passes/split_at_control.h"
 #include "compiler/program_builder.h"
 
@@ -36,12 +38,31 @@ void RequireAddressableWeights(const proto::Variant& variant, const Target& targ
 
 }  // namespace
 
-void ModuleBuilder::AddVariant(const std::vector<Graph>& fused,
+void ModuleBuilder::AddVariant(Graph graph, const ToKernels& to_kernels, const Target& target,
+                               const Dump& dump, const Progress& progress) {
+  std::vector<Graph> fused;
+  if (!NeedsControl(graph)) {
+    fused.push_back(to_kernels(std::move(graph), dump));
+    SetSignature(fused[0], /*has_control=*/false);
+    return AddProgram(fused, std::nullopt, target, dump, progress);
+  }
+  Verify(graph);
+  dump.Write("imported.fg", [&] { return ToString(graph, {.max_constant_elements = 64}); });
+  SetSignature(graph, /*has_control=*/true);
+  Segments segments = SplitAtControl(std::exchange(graph, {}));
+  for (Graph& segment : segments.graphs) {
+    const Dump own = dump.Within(absl::StrFormat("segment_%d", fused.size()));
+    fused.push_back(to_kernels(std::move(segment), own));
+  }
+  AddProgram(fused, segments.control, target, dump, progress);
+}
+
+void ModuleBuilder::AddProgram(const std::vector<Graph>& fused,
                                const std::optional<proto::Control>& control, const Target& target,
                                const Dump& dump, const Progress& progress) {
   proto::Variant& variant = *module_.manifest.add_variants();
   variant.set_target(target.name);
-  ProgramBuilder program(target, progress, variant);
+  ProgramBuilder program(target, schedules_, progress, variant);
   for (const Graph& graph : fused) {
     const int first_buffer = variant.buffers_size();
     const int first_launch = variant.program_size();

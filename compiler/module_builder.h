@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -13,23 +14,30 @@
 #include "compiler/graph/graph.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/passes/plan_memory.h"
+#include "compiler/schedule/schedule.h"
 #include "compiler/target/target.h"
 
 namespace ferry {
 
 class ModuleBuilder {
  public:
-  // Takes the inputs, outputs and checks of the model. After the first variant it does nothing.
-  void SetSignature(const Graph& graph, bool has_control);
+  // Takes a graph with no control to one of kernels, as RunPasses() does.
+  using ToKernels = std::function<Graph(Graph, const Dump&)>;
 
-  // Generates and compiles the kernels of graphs from RunPasses(): one, or the segments of a
-  // control. Add the best target first.
-  void AddVariant(const std::vector<Graph>& fused, const std::optional<proto::Control>& control,
-                  const Target& target, const Dump& dump, const Progress& progress);
+  explicit ModuleBuilder(Schedules schedules = Schedules::kFastest) : schedules_(schedules) {}
+
+  // Compiles the model's graph for one more target. Add the best target first.
+  void AddVariant(Graph graph, const ToKernels& to_kernels, const Target& target, const Dump& dump,
+                  const Progress& progress);
 
   Module Finish(proto::BuildInfo build) &&;
 
  private:
+  // Takes the inputs, outputs and checks of the model. After the first variant it does nothing.
+  void SetSignature(const Graph& graph, bool has_control);
+  // Generates and compiles the kernels of one graph, or of the segments of a control.
+  void AddProgram(const std::vector<Graph>& fused, const std::optional<proto::Control>& control,
+                  const Target& target, const Dump& dump, const Progress& progress);
   void AddBuffers(const Graph& graph, const MemoryPlan& plan, proto::Variant& variant);
   // Returns the blob's index. Equal blobs are stored once.
   uint32_t AddBlob(const Bytes& contents);
@@ -42,6 +50,7 @@ class ModuleBuilder {
     std::vector<proto::Buffer::Constant*> uses;
   };
 
+  Schedules schedules_;
   Module module_;
   // In the order of their first uses.
   std::vector<SmallWeight> small_weights_;

@@ -9,7 +9,6 @@
 #include "compiler/codegen/source/glsl.h"
 #include "compiler/codegen/source/opencl.h"
 #include "compiler/loop/print.h"
-#include "compiler/schedule/schedule.h"
 
 namespace ferry {
 namespace {
@@ -47,7 +46,7 @@ void ProgramBuilder::Add(const Node& node, const MemoryPlan& plan, int first_buf
   const FusedKernel fused(node, storages);
   limits_.set_origins(node.origins);
   if (!target_.gpu && target_.address_bits == 32) TestAddresses(fused);
-  std::vector<ScheduledKernel> kernels = Schedule(fused, target_);
+  std::vector<ScheduledKernel> kernels = Schedule(fused, target_, schedules_);
   int64_t launches = 0;
   for (const ScheduledKernel& scheduled : kernels) launches += std::ssize(scheduled.dispatches);
 

@@ -12,7 +12,7 @@
 #include "compiler/dump.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/passes/plan_memory.h"
-#include "compiler/schedule/fused_kernel.h"
+#include "compiler/schedule/schedule.h"
 #include "compiler/target/target.h"
 #include "proto/module.pb.h"
 
@@ -20,8 +20,9 @@ namespace ferry {
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(const Target& target, const Progress& progress, proto::Variant& variant)
-      : target_(target), progress_(progress), variant_(variant) {}
+  ProgramBuilder(const Target& target, Schedules schedules, const Progress& progress,
+                 proto::Variant& variant)
+      : target_(target), schedules_(schedules), progress_(progress), variant_(variant) {}
 
   // Adds the launches of a graph, whose storages are the variant's buffers from `first_buffer` on.
   // Returns what the target needs of the graph's symbols.
@@ -42,6 +43,7 @@ class ProgramBuilder {
   Bytes PrintProgram(const Dump& dump) const;
 
   const Target& target_;
+  Schedules schedules_;
   const Progress& progress_;
   proto::Variant& variant_;
   std::vector<LoweredKernel> kernels_;

@@ -7,10 +7,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
+#include "client/cli/inputs.h"
 #include "client/cli/options.h"
 #include "client/fleet.h"
 #include "client/json.h"
-#include "common/arrays/input_files.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -73,7 +73,7 @@ SymbolValues DimsFor(const Model& model, const std::vector<absl::StatusOr<Model>
 BenchReport Measure(const Model& model, const InputFiles& inputs, std::unique_ptr<Device> device,
                     const SessionOptions& options, int runs, Console& console) {
   LiveSamples live(console, device->info().id(), runs);
-  const Feeds feeds = inputs.FeedsFor(model.interface.inputs);
+  const Feeds feeds = FeedsFor(model, options.dims, inputs, console);
   const auto session = OrThrow(Session::Create(model, std::move(device), options));
   return OrThrow(session->Bench(
       feeds,
@@ -124,7 +124,7 @@ void BenchCommand(const Flags& flags, Console& console) {
   const SessionOptions shared_options = SessionOptionsOf(flags, console);
   const std::vector<std::string> precisions = absl::StrSplit(flags.precision, ',');
   for (const std::string& precision : precisions) OrThrow(ParsePrecision(precision));
-  const InputFiles inputs(flags.inputs);
+  const InputFiles inputs = ReadInputs(flags);
   const auto fleet = OrThrow(OpenFleet(flags.server, LoginHooksOf(console)));
   const std::vector<proto::DeviceInfo> devices = OrThrow(SelectAll(*fleet, flags.devices));
   std::vector<absl::StatusOr<Model>> models;

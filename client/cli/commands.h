@@ -2,10 +2,12 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "client/cli/console.h"
+#include "client/images/preprocess.h"
 
 namespace ferry::cli {
 
@@ -13,12 +15,14 @@ namespace ferry::cli {
 struct Flags {
   std::vector<std::string> models;
   std::vector<std::string> inputs;
+  ImageFlags image;
   std::string output;
   bool json = false;
 
   std::vector<std::string> targets;
   std::vector<std::string> dims;
   std::string precision = "fp32";
+  std::vector<std::string> taps;
   std::string dump;
 
   std::string server;
@@ -27,6 +31,13 @@ struct Flags {
   // In seconds; 0 sets no limit.
   double timeout = 0;
   double queue_timeout = 0;
+
+  bool check = false;
+  std::string expect;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  int top = 0;
+  std::string labels;
 
   int runs = 0;
   std::string op;

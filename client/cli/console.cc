@@ -43,6 +43,8 @@ void Console::Result(std::string_view text) {
   }
 }
 
+void Console::Note(std::string_view message) { Say("note", "1;36", message); }
+
 void Console::Warning(std::string_view message) { Say("warning", "1;33", message); }
 
 void Console::Failure(const absl::Status& status) {

@@ -24,6 +24,7 @@ class Console {
   // `text` must be printable. Throws Error if it cannot be written.
   void Result(std::string_view text);
 
+  void Note(std::string_view message);
   void Warning(std::string_view message);
   void Failure(const absl::Status& status);
 

@@ -26,6 +26,14 @@ std::string FormatBuild(const proto::BuildInfo& build) {
                      "  ");
 }
 
+std::string FormatSerial(const proto::Variant& variant) {
+  Table table = {{"SERIAL, ON THE CPU", "NODES"}};
+  for (const SerialSummary& serial : SerialOperatorsOf(variant)) {
+    table.push_back({serial.name, absl::StrJoin(serial.nodes, ", ")});
+  }
+  return table.size() == 1 ? "" : "\n" + FormatTable(table, "  ");
+}
+
 std::string FormatVariant(const proto::Manifest& manifest, const proto::Variant& variant) {
   const proto::Requirements& needs = variant.requirements();
   const Table facts = {
@@ -39,8 +47,9 @@ std::string FormatVariant(const proto::Manifest& manifest, const proto::Variant&
     kernels.push_back({kernel.name, ToString(kernel.flops), ToString(kernel.bytes),
                        absl::StrJoin(kernel.nodes, ", ")});
   }
-  return absl::StrFormat("target %s\n%s\n%s", Printable(variant.target()), FormatTable(facts, "  "),
-                         FormatTable(kernels, "  "));
+  return absl::StrFormat("target %s\n%s\n%s%s", Printable(variant.target()),
+                         FormatTable(facts, "  "), FormatTable(kernels, "  "),
+                         FormatSerial(variant));
 }
 
 }  // namespace
@@ -48,9 +57,9 @@ std::string FormatVariant(const proto::Manifest& manifest, const proto::Variant&
 void InspectCommand(const Flags& flags, Console& console) {
   const CompileOptions options = CompileOptionsOf(flags, console);
   Model model = OrThrow(OpenModel(flags.models.front()));
-  // CompileModel() refuses a module, to which --target and --dim cannot apply.
+  // CompileModel() refuses a module, to which --target, --dim and --tap cannot apply.
   if (std::holds_alternative<ModelSource>(model.contents) || !flags.targets.empty() ||
-      !flags.dims.empty()) {
+      !flags.dims.empty() || !flags.taps.empty()) {
     model = OrThrow(ModelOf(OrThrow(CompileModel(model, flags.targets, options))));
   }
   const proto::Manifest& manifest = std::get<Module>(model.contents).manifest;

@@ -47,7 +47,26 @@ class CommandBuilder {
 
   void Inputs() {
     Option("-i,--input", flags_.inputs, "[NAME=]FILE",
-           "A .npy, a .npz keyed by input name, or an ONNX .pb tensor; repeatable");
+           "A .npy, a .npz keyed by input name, an ONNX .pb tensor, a JPEG or a PNG; repeatable");
+    ImageFlags& image = flags_.image;
+    Option("--resize", image.resize, "WxH|N",
+           "Resize images to this, or their shorter side to N; the input takes the middle");
+    Option("--mean", image.mean, "M[,M,M]", "Subtract this from each channel of an image");
+    Option("--std", image.std, "S[,S,S]", "Then divide each channel by this");
+    Option("--white", image.white, "N", "Pixels go from 0 to N before that (default: 1)");
+    app_.add_flag("--bgr", image.bgr, "Put blue first, as OpenCV does");
+  }
+
+  void Taps() {
+    Option("--tap", flags_.taps, "TENSOR", "Make this tensor an output too; repeatable");
+  }
+
+  void Checks() {
+    app_.add_flag("--check", flags_.check,
+                  "Compare the outputs with the reference's, and name the kernel that differs");
+    Option("--expect", flags_.expect, "FILE.npz", "Compare them with these arrays instead");
+    Option("--rtol", flags_.rtol, "R", "The relative tolerance (default: by precision)");
+    Option("--atol", flags_.atol, "A", "The absolute tolerance (default: by the outputs' size)");
   }
 
   void Targets() {
@@ -106,14 +125,23 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
   compile.Option("-o,--output", flags.output, "OUT.ferry", "Default: the model's name, here");
   compile.Targets();
   compile.Compiles();
+  compile.Taps();
   compile.Option("--dump", flags.dump, "DIR", "Write the IR after each pass, and each kernel");
 
-  auto run = add("run", RunCommand, "Run a model once on a device",
-                 "  ferry run resnet50.onnx --input photo.npy\n"
-                 "  ferry run bert.ferry --server board:7070 --input tokens.npz --output out.npz");
+  auto run =
+      add("run", RunCommand, "Run a model once on a device",
+          "  ferry run resnet50.onnx --input photo.npy --device vulkan --check\n"
+          "  ferry run resnet50.onnx --input cat.jpg --resize 256 --top 5 --labels classes.txt \\\n"
+          "      --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225\n"
+          "  ferry run bert.ferry --server board:7070 --input tokens.npz --output out.npz");
   run.Model("An ONNX file, a .fg graph or a .ferry module");
   run.Inputs();
   run.Option("-o,--output", flags.output, "OUT.npz", "Save the outputs (default: sum them up)");
+  run.Option("--top", flags.top, "K", "List the K highest scores of each output")
+      ->check(AboveZero());
+  run.Option("--labels", flags.labels, "FILE", "The classes' names: one on each line, or JSON");
+  run.Checks();
+  run.Taps();
   run.Compiles();
   run.Device("An id, a kind, an agent or labels (default: cpu)")->expected(1);
   run.Executes();
@@ -136,6 +164,7 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
   inspect.Model("A .ferry module, or a model to compile first");
   inspect.Targets();
   inspect.Compiles();
+  inspect.Taps();
   inspect.Json();
 
   auto devices = add("devices", DevicesCommand, "List the devices of a server, or of this machine",

@@ -32,6 +32,7 @@ auto TransferProgress(Console& console, const char* activity) {
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
   return {.precision = OrThrow(ParsePrecision(flags.precision)),
           .dims = ParseDims(flags.dims),
+          .taps = flags.taps,
           .dump_directory = flags.dump,
           .on_progress = CompileProgress(console)};
 }
@@ -39,6 +40,7 @@ CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console) {
   return {.dims = ParseDims(flags.dims),
           .precision = flags.precision,
+          .taps = flags.taps,
           .exact_shapes = true,
           .load = {.threads = flags.threads, .on_upload = TransferProgress(console, "uploading")},
           .call = {.timeout = Limit(flags.timeout),

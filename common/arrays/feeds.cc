@@ -75,6 +75,11 @@ const Port* FindPort(const std::vector<Port>& ports, const std::string& name) {
   return found == ports.end() ? nullptr : &*found;
 }
 
+const Port& InputNamed(const std::vector<Port>& inputs, const std::string& name) {
+  if (const Port* input = FindPort(inputs, name)) return *input;
+  Fail("the model has no input \"%s\"; its inputs are: %s", name, Describe(inputs));
+}
+
 std::string Describe(const std::vector<Port>& ports) {
   if (ports.empty()) return "none";
   return absl::StrJoin(ports, ", ", [](std::string* text, const Port& port) {
@@ -124,11 +129,7 @@ void FixDims(std::vector<Port>& ports, const SymbolValues& dims) {
 }
 
 SymbolValues CheckFeeds(const std::vector<Port>& inputs, const Feeds& feeds) {
-  for (const auto& [name, tensor] : feeds) {
-    if (FindPort(inputs, name) == nullptr) {
-      Fail("the model has no input \"%s\"; its inputs are: %s", name, Describe(inputs));
-    }
-  }
+  for (const auto& [name, tensor] : feeds) InputNamed(inputs, name);
   std::map<std::string, Binding> bindings;
   for (const Port& input : inputs) {
     const auto feed = feeds.find(input.name);

@@ -18,6 +18,8 @@ using Feeds = std::map<std::string, Tensor>;
 
 // Null if there is none.
 const Port* FindPort(const std::vector<Port>& ports, const std::string& name);
+// Refuses a name that is not an input's, listing those that are.
+const Port& InputNamed(const std::vector<Port>& inputs, const std::string& name);
 
 // `"x" float32[batch,3], "mask" bool[batch]`, or `none`.
 std::string Describe(const std::vector<Port>& ports);

@@ -26,26 +26,42 @@ size_t EndOfName(const std::string& flag) {
 
 }  // namespace
 
-InputFiles::InputFiles(const std::vector<std::string>& flags) {
+Tensor InputFiles::Array::For(const Port& input) const {
+  const Maker* make = std::get_if<Maker>(&contents);
+  if (make == nullptr) return std::get<Tensor>(contents);
+  return OrThrow(About(path, Catch([&] { return (*make)(input); })));
+}
+
+InputFiles::InputFiles(const std::vector<std::string>& flags, const Decoder& decoder) {
   for (const std::string& flag : flags) {
     const size_t end = EndOfName(flag);
     if (end == std::string::npos) {
-      Read(std::nullopt, flag);
+      Read(std::nullopt, flag, decoder);
     } else {
-      Read(flag.substr(0, end), flag.substr(end + 1));
+      Read(flag.substr(0, end), flag.substr(end + 1), decoder);
     }
   }
 }
 
-void InputFiles::Read(const std::optional<std::string>& name, const std::string& path) {
+void InputFiles::Read(const std::optional<std::string>& name, const std::string& path,
+                      const Decoder& decoder) {
   const Bytes contents = OrThrow(MapFile(path));
   if (LooksLikeNpy(contents.view())) {
     arrays_.push_back({name, std::nullopt, OrThrow(About(path, ParseNpy(contents))), path});
     return;
   }
   if (!LooksLikeNpz(contents.view())) {
-    const NamedTensor named = OrThrow(
-        About(path + " is not a .npy or .npz file, nor an ONNX tensor", ParseOnnxTensor(contents)));
+    // An ONNX tensor has no magic number, and may start as any other file does.
+    const absl::StatusOr<NamedTensor> parsed = ParseOnnxTensor(contents);
+    const auto decode = [&] {
+      return decoder && !parsed.ok() ? decoder(contents.view()) : nullptr;
+    };
+    if (const Maker maker = OrThrow(About(path, Catch(decode)))) {
+      arrays_.push_back({name, std::nullopt, maker, path});
+      return;
+    }
+    const NamedTensor named =
+        OrThrow(About(path + " is not a .npy or .npz file, nor an ONNX tensor", parsed));
     arrays_.push_back({name, named.name, named.tensor, path});
     return;
   }
@@ -69,7 +85,7 @@ Feeds InputFiles::FeedsFor(const std::vector<Port>& inputs) const {
     }
     if (!name) {
       unnamed.push_back(&array);
-    } else if (!feeds.emplace(*name, array.tensor).second) {
+    } else if (!feeds.emplace(*name, array.For(InputNamed(inputs, *name))).second) {
       Fail("input \"%s\" is given twice, the second time by %s", *name, array.path);
     }
   }
@@ -82,7 +98,7 @@ Feeds InputFiles::FeedsFor(const std::vector<Port>& inputs) const {
     if (input == takers.end()) {
       Fail("no input is left for %s; the model's inputs are: %s", array->path, Describe(inputs));
     }
-    feeds.emplace(input->name, array->tensor);
+    feeds.emplace(input->name, array->For(*input));
   }
   return feeds;
 }

@@ -17,19 +17,12 @@ namespace {
 
 constexpr int64_t kValuesShown = 6;
 
-std::string FormatValue(const Tensor& tensor, int64_t i) {
-  if (IsFloat(tensor.dtype())) return absl::StrFormat("%.6g", tensor.DoubleAt(i));
-  if (tensor.dtype() == DType::kBool) return tensor.IntAt(i) != 0 ? "true" : "false";
-  if (tensor.dtype() == DType::kUInt64) return std::to_string(tensor.As<uint64_t>()[i]);
-  return std::to_string(tensor.IntAt(i));
-}
-
 // The first values and, if there are more, the range and mean of those that are numbers.
 std::string Summarize(const Tensor& tensor) {
   const int64_t count = tensor.elements();
   std::vector<std::string> values;
   for (int64_t i = 0; i < std::min(count, kValuesShown); ++i) {
-    values.push_back(FormatValue(tensor, i));
+    values.push_back(FormatElement(tensor, i));
   }
   if (count <= kValuesShown) return "[" + absl::StrJoin(values, " ") + "]";
 
@@ -59,6 +52,19 @@ std::string Summarize(const Tensor& tensor) {
 bool WantsNpy(const std::string& path) { return path.ends_with(".npy"); }
 
 }  // namespace
+
+std::string FormatElement(const Tensor& tensor, int64_t i, int digits) {
+  if (IsFloat(tensor.dtype())) return absl::StrFormat("%.*g", digits, tensor.DoubleAt(i));
+  if (tensor.dtype() == DType::kBool) return tensor.IntAt(i) != 0 ? "true" : "false";
+  if (tensor.dtype() == DType::kUInt64) return std::to_string(tensor.As<uint64_t>()[i]);
+  return std::to_string(tensor.IntAt(i));
+}
+
+std::string FormatPosition(const Dims& dims, int64_t i) {
+  Dims position(dims.size());
+  for (size_t axis = dims.size(); axis-- > 0; i /= dims[axis]) position[axis] = i % dims[axis];
+  return ToString(position);
+}
 
 void CheckOutput(const std::string& path, const std::string& model) {
   std::error_code ignored;

@@ -13,6 +13,11 @@ namespace ferry {
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
+// Element `i` in row-major order: its value, with so many digits of a float, and its place:
+// "[0,7]".
+std::string FormatElement(const Tensor& tensor, int64_t i, int digits = 6);
+std::string FormatPosition(const Dims& dims, int64_t i);
+
 // Refuses, before the work is done, an output that cannot be written or that is the model itself.
 void CheckOutput(const std::string& path, const std::string& model);
 // Refuses a .npy file for several outputs.

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,8 @@ bool LooksLikeGraphText(std::string_view contents);
 struct ParseOptions {
   // The name of a value, unless it is a number, also names a constant or a node that has no name.
   bool keeps_names = false;
+  // Told the name of each value that is not inside a region.
+  std::function<void(const std::string& name, Value value)> on_value;
 };
 
 // Throws Error, with the line and column. Printing the result gives text that parses to the same.

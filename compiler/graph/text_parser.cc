@@ -138,6 +138,9 @@ Graph Parser::Region(int depth) {
     in_.Expect("=");
     scope.graph.AddOutput(std::move(name), ReadValue(scope));
   });
+  if (depth == 0 && options_.on_value) {
+    for (const auto& [name, value] : scope.values) options_.on_value(name, value);
+  }
   return std::move(scope.graph);
 }
 

@@ -36,9 +36,10 @@ KernelClass Classify(const FusedKernel& fused, const Target& target) {
   return suits && panels.constant() == nullptr ? KernelClass::kContraction : KernelClass::kLoopNest;
 }
 
-std::vector<loop::Kernel> Generate(const FusedKernel& fused, const Target& target) {
+std::vector<loop::Kernel> Generate(const FusedKernel& fused, const Target& target,
+                                   Schedules schedules) {
   const std::optional<GpuTarget>& gpu = target.gpu;
-  switch (Classify(fused, target)) {
+  switch (schedules == Schedules::kDefault ? KernelClass::kLoopNest : Classify(fused, target)) {
     case KernelClass::kContraction:
       return {gpu ? gpu::GenerateContraction(fused, *gpu)
                   : cpu::GenerateContraction(fused, target)};
@@ -58,10 +59,11 @@ void DropUnusedBuffers(loop::Kernel& kernel) {
 
 }  // namespace
 
-std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& target) {
+std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& target,
+                                      Schedules schedules) {
   if (IsEmpty(fused.result())) return {};
   std::vector<ScheduledKernel> kernels;
-  for (loop::Kernel& kernel : Generate(fused, target)) {
+  for (loop::Kernel& kernel : Generate(fused, target, schedules)) {
     DropUnusedBuffers(kernel);
     const Dispatch whole{ExtentOf(kernel.task)};
     kernels.push_back({std::move(kernel), {whole}});

@@ -31,9 +31,13 @@ struct ScheduledKernel {
   std::vector<Dispatch> dispatches;
 };
 
+// The default schedule follows an operator's definition to the letter, so it can judge the others.
+enum class Schedules : uint8_t { kFastest, kDefault };
+
 // Kernels that together compute a fused node; none if its result is empty. Throws Error if the
 // target's limits do not allow it.
-std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& target);
+std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& target,
+                                      Schedules schedules);
 
 // The columns in each panel of the right operand, for a product of this size.
 int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& columns);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/about.h"
+#include "common/arrays/conversion.h"
 #include "common/arrays/input_files.h"
 #include "common/arrays/output_files.h"
 #include "common/module_file.h"
@@ -25,6 +26,9 @@ std::vector<Tensor> ReadInputs(const RunFlags& flags, std::vector<Port> ports) {
   CheckDims(ports, dims);
   FixDims(ports, dims);
   Feeds feeds = InputFiles(flags.inputs).FeedsFor(ports);
+  for (const std::string& note : ConvertFeeds(ports, feeds)) {
+    std::cerr << "note: " << Printable(note) << '\n';
+  }
   CheckFeeds(ports, feeds);
   // Outputs are worth saving only if they come from real inputs.
   if (flags.runs > 0 && flags.output.empty()) {

@@ -58,6 +58,14 @@ DLDataType ToDLPack(DType dtype) {
   return {.code = code, .bits = static_cast<uint8_t>(8 * ByteWidth(dtype)), .lanes = 1};
 }
 
+DLTensor ToDLPack(Tensor& tensor) {
+  return {.data = tensor.mutable_data(),
+          .device = {kDLCPU, 0},
+          .ndim = tensor.rank(),
+          .dtype = ToDLPack(tensor.dtype()),
+          .shape = const_cast<int64_t*>(tensor.dims().data())};
+}
+
 std::vector<Tensor> ViewsOf(const DLTensor* tensors, size_t count, std::span<const Port> ports,
                             const std::string& side, Contents contents) {
   if (tensors == nullptr) count = 0;

@@ -14,6 +14,8 @@
 namespace ferry {
 
 DLDataType ToDLPack(DType dtype);
+// A view, which is valid while `tensor` stays where it is.
+DLTensor ToDLPack(Tensor& tensor);
 
 enum class Contents : uint8_t { kNeeded, kIgnored };
 

@@ -53,6 +53,12 @@ struct FerryError {
   std::string message;
 };
 
+struct FerryResults {
+  std::vector<ferry::Tensor> tensors;
+  // These point into the tensors.
+  std::vector<DLTensor> views;
+};
+
 struct FerryModel {
   ferry::Signature signature;
   std::unique_ptr<ferry::Executable> executable;
@@ -212,3 +218,23 @@ FerryError* ferry_run(FerryModel* model, const DLTensor* inputs, size_t input_co
         input_views, ferry::ViewsOf(outputs, output_count, signature.outputs(), "output"), {}));
   });
 }
+
+FerryError* ferry_evaluate(FerryModel* model, const DLTensor* inputs, size_t input_count,
+                           FerryResults** results) {
+  return ferry::ErrorOf([&] {
+    ferry::RequireArgument(static_cast<const void*>(results), "results");
+    *results = nullptr;
+    ferry::RequireArgument(model, "model");
+    const auto views = ferry::ViewsOf(inputs, input_count, model->signature.inputs(), "input");
+    auto made = std::make_unique<FerryResults>();
+    made->tensors = ferry::OrThrow(model->executable->Run(views, {})).outputs;
+    for (ferry::Tensor& tensor : made->tensors) made->views.push_back(ferry::ToDLPack(tensor));
+    *results = made.release();
+  });
+}
+
+const DLTensor* ferry_result(const FerryResults* results, size_t index) {
+  return results != nullptr && index < results->views.size() ? &results->views[index] : nullptr;
+}
+
+void ferry_results_free(FerryResults* results) { delete results; }

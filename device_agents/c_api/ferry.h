@@ -98,7 +98,7 @@ FERRY_API const char* ferry_target(const FerryModel* model);
 FERRY_API int32_t ferry_threads(const FerryModel* model);
 
 /* Writes to `shape` the `ndim` sizes that an output has for these inputs, whose `data` it ignores.
- */
+ * It fails if one depends on data, as those with a # in their symbols do: use ferry_evaluate(). */
 FERRY_API FerryError* ferry_output_shape(const FerryModel* model, const DLTensor* inputs,
                                          size_t input_count, size_t index, int64_t* shape);
 
@@ -108,6 +108,20 @@ FERRY_API FerryError* ferry_output_shape(const FerryModel* model, const DLTensor
  * nothing, and the model can run again. */
 FERRY_API FerryError* ferry_run(FerryModel* model, const DLTensor* inputs, size_t input_count,
                                 const DLTensor* outputs, size_t output_count);
+
+/* The outputs of one run, in memory that the runtime took. */
+typedef struct FerryResults FerryResults;
+
+/* As ferry_run(), but the runtime makes the outputs, so their shapes may depend on data. The caller
+ * frees `*results`, which need neither the inputs nor the model, and which later runs leave alone.
+ * On failure `*results` is NULL. */
+FERRY_API FerryError* ferry_evaluate(FerryModel* model, const DLTensor* inputs, size_t input_count,
+                                     FerryResults** results);
+/* An output, dense in the CPU's memory, which lives as long as `results`. The `data` of one with no
+ * elements may be NULL. An index past the last gives NULL. */
+FERRY_API const DLTensor* ferry_result(const FerryResults* results, size_t index);
+/* Also takes NULL. */
+FERRY_API void ferry_results_free(FerryResults* results);
 
 #ifdef __cplusplus
 }

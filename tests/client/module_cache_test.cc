@@ -90,6 +90,8 @@ TEST_F(ModuleCacheTest, TheKeyChangesWithAllThatDecidesTheModule) {
     options.fixed_inputs["axes"] = Tensor::FromInts(DType::kInt64, {1}, {axis});
     EXPECT_TRUE(key_is_new());
   }
+  options.taps = {"hidden"};
+  EXPECT_TRUE(key_is_new());
   device.mutable_cpu()->add_features("avx2");
   EXPECT_TRUE(key_is_new());
 

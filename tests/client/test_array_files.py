@@ -134,3 +134,54 @@ def test_a_shape_is_not_taken_on_trust(cli):
         np.lib.format.write_array_header_1_0(file, header)
     error = cli("run", models.save(models.dense()), "--input", "x.npy", status=2).stderr
     assert f"takes {2**40 * 33 * 4} bytes, but 0 are given" in error
+
+
+def run_as(cli, dtype, array, status=0):
+    np.save("x.npy", array)
+    model = models.save(models.copies({"x": np.zeros(array.shape, dtype)}))
+    return cli("run", model, "--input", "x.npy", "--output", "y.npy", status=status).stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "values", "wanted"),
+    [
+        ("float64", [0.1, -3e38, 1e-60, np.inf, np.nan], "float32"),
+        ("float32", [0.1, 65504], "float16"),
+        ("int32", [-(2**31), 2**31 - 1], "int64"),
+        ("int64", [-(2**31), 2**31 - 1], "int32"),
+        ("uint64", [2**63 - 1], "int64"),
+        ("int32", [2**24, -(2**31)], "float32"),
+        ("float64", [-(2.0**63), 7, -0.0], "int64"),
+        ("int64", [0, 1], "bool"),
+        ("bool", [False, True], "float32"),
+    ],
+)
+def test_a_type_is_converted_with_a_note_where_that_is_safe(cli, given, values, wanted):
+    array = np.array(values, given)
+    assert run_as(cli, wanted, array) == f'note: converted input "x" from {given} to {wanted}\n'
+    np.testing.assert_array_equal(np.load("y.npy"), array.astype(wanted), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("given", "value", "wanted"),
+    [
+        ("float64", 1e39, "float32"),
+        ("float32", 65520, "float16"),
+        ("float64", 1.5, "int64"),
+        ("float64", np.nan, "int64"),
+        ("float64", 2.0**63, "int64"),
+        ("float64", 2.0**64, "uint64"),
+        ("float32", -1, "uint8"),
+        ("int64", 2**31, "int32"),
+        ("int64", -1, "uint64"),
+        ("uint64", 2**63, "int64"),
+        ("int32", 2**24 + 1, "float32"),
+        ("int64", 2**53 + 1, "float64"),
+        ("int64", 2**63 - 1, "float64"),
+        ("uint8", 2, "bool"),
+    ],
+)
+def test_a_value_that_would_change_is_refused_with_its_place(cli, given, value, wanted):
+    error = run_as(cli, wanted, np.array([[0, 0], [value, 0]], given), status=2)
+    assert f'input "x" must be {wanted}, but it is {given}, and {wanted} cannot hold' in error
+    assert " at [1,0]" in error

@@ -86,8 +86,8 @@ def test_bad_usage_exits_2_and_says_what_was_expected(cli, x, command, message):
     assert files() == ["model.onnx", "x.npy"]
 
 
-@pytest.mark.parametrize("array", [np.zeros((5, 33)), models.random(5, 32), models.random(33)])
-def test_a_wrong_type_or_shape_names_the_right_one(cli, x, array):
+@pytest.mark.parametrize("array", [models.random(5, 32), models.random(33)])
+def test_a_wrong_shape_names_the_right_one(cli, x, array):
     np.save("x.npy", array)
     given = f"{array.dtype}[{','.join(map(str, array.shape))}]"
     error = cli("run", "model.onnx", "--input", "x.npy", status=2).stderr

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 #include <thread>
+#include <utility>
 
 #include "common/cores.h"
 #include "common/file.h"
@@ -154,6 +155,62 @@ TEST_F(CApi, RefusesTensorsThatItCannotUseAsTheyLie) {
   call.inputs[0].data = call.x.data() - 1;
   call.inputs[0].byte_offset = sizeof(float);
   call.ExpectRight(model_);
+}
+
+TEST_F(CApi, MakesOutputsWhoseShapesDependOnData) {
+  constexpr const char* kPositions = R"(ferry 1 graph(%x: bool[n]) {
+      %1 = nonzero(%x; count="#0") %2 = add(%1, %1) return twice = %2, same = %x })";
+  for (const char* device : {"cpu", "opencl"}) {
+    const Target target = OrThrow(ParseTarget(*device == 'c' ? "host" : device));
+    OrThrow(SaveModule(OrThrow(CompileText(kPositions, target)), folder_ / "m"));
+    FerryOptions options = FERRY_DEFAULT_OPTIONS;
+    options.device = device;
+    ExpectOk(ferry_load_file((folder_ / "m").c_str(), &options, &model_));
+    EXPECT_THAT(ferry_output(model_, 0)->symbols[1], HasSubstr("#"));
+
+    std::array<uint8_t, 5> x = {0, 1, 0, 1, 1};
+    std::array<int64_t, 2> shape = {5};
+    const DLTensor input = {x.data(), {kDLCPU}, 1, {FERRY_DL_BOOL, 8, 1}, shape.data()};
+    ExpectFailure(ferry_output_shape(model_, &input, 1, 0, shape.data()), FERRY_INVALID_ARGUMENT,
+                  "depends on data");
+    FerryResults* three = nullptr;
+    FerryResults* none = nullptr;
+    ExpectOk(ferry_evaluate(model_, &input, 1, &three));
+    x = {};
+    ExpectOk(ferry_evaluate(model_, &input, 1, &none));
+    ferry_model_free(std::exchange(model_, nullptr));
+
+    const DLTensor& twice = *ferry_result(three, 0);
+    ASSERT_THAT(std::span(twice.shape, twice.ndim), ElementsAre(1, 3));
+    EXPECT_EQ(twice.dtype.bits, 64);
+    EXPECT_THAT(std::span(static_cast<int64_t*>(twice.data), 3), ElementsAre(2, 6, 8));
+    EXPECT_THAT(std::span(static_cast<uint8_t*>(ferry_result(three, 1)->data), 5),
+                ElementsAre(0, 1, 0, 1, 1));
+    EXPECT_THAT(std::span(ferry_result(none, 0)->shape, 2), ElementsAre(1, 0));
+    EXPECT_EQ(ferry_result(three, 2), nullptr);
+    ferry_results_free(three);
+    ferry_results_free(none);
+  }
+}
+
+TEST_F(CApi, EvaluatesAnyModelAndGivesNoResultsOnFailure) {
+  Load();
+  Call call;
+  FerryResults* first = nullptr;
+  ExpectOk(ferry_evaluate(model_, call.inputs.data(), 2, &first));
+  FerryResults* second = first;
+  call.x = {};
+  call.indices[0] = 2;
+  ExpectFailure(ferry_evaluate(model_, call.inputs.data(), 2, &second), FERRY_INVALID_ARGUMENT,
+                "index");
+  EXPECT_EQ(second, nullptr);
+  EXPECT_EQ(ferry_result(second, 0), nullptr);
+  ExpectFailure(ferry_evaluate(model_, call.inputs.data(), 2, nullptr), FERRY_INVALID_ARGUMENT,
+                "results");
+  EXPECT_THAT(std::span(static_cast<float*>(ferry_result(first, 0)->data), 4),
+              ElementsAre(2, 4, 6, 8));
+  ferry_results_free(first);
+  ferry_results_free(second);
 }
 
 TEST_F(CApi, KeepsItsThreadsToTheCoresAndLeavesTheCallerAsItWas) {

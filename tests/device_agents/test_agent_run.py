@@ -35,6 +35,13 @@ def test_it_saves_the_outputs(run, flags):
     models.assert_dense(np.load("out.npz")["y"], x)
 
 
+def test_it_converts_an_input_with_a_note(run):
+    x = np.load("x.npy")
+    np.save("x.npy", x.astype("float64"))
+    assert "from float64 to float32" in run("model.ferry -i x.npy -o out.npz").stderr
+    models.assert_dense(np.load("out.npz")["y"], x)
+
+
 def test_it_times_made_up_inputs(run):
     result = run("model.ferry --runs 7 --dim batch=3 --threads 1")
     assert "float32[3,17]" in result.stdout

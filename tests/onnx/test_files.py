@@ -1,5 +1,8 @@
 """How models are stored: encodings of weights, external data, and files that are not models."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -59,6 +62,23 @@ def test_an_initializer_among_the_inputs_is_a_constant():
     session = load(model)
     assert [port.name for port in session.get_inputs()] == ["x"]
     assert_same(session.run(None, {"x": WEIGHT}), [2 * WEIGHT])
+
+
+def test_shapes_that_an_edit_left_stale_are_ignored():
+    model = parse("(float[N,5] x) => (float[1,7] y) { t = Add(x, w) y = Neg(t) }", w=WEIGHT)
+    model.graph.value_info.append(declare("t", random(1, 9, 2)))
+    assert_same(run(model, {"x": random(3, 5)}), [-(random(3, 5) + WEIGHT)])
+
+
+def test_nodes_weights_and_dimensions_may_have_any_name():
+    name = 'a "b"\\ */ %0 #1\n名'
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [name, 5])
+    weight = onnx.numpy_helper.from_array(WEIGHT, name)
+    model = assemble([helper.make_node("Add", ["x", name], ["y"], name)], [x], ["y"], 18, [weight])
+    for device in ["cpu", "vulkan", "opencl"]:
+        session = load(model, device=device)
+        assert session.get_inputs()[0].shape == [name, 5]
+        assert_same(session.run(None, {"x": random(3, 5)}), [random(3, 5) + WEIGHT])
 
 
 def save_with_external_weight(path, **fields):
@@ -152,3 +172,27 @@ def test_every_truncation_is_refused():
     for length in range(len(contents)):
         with pytest.raises(ferry.Error):
             ferry.Session(contents[:length])
+
+
+def test_external_data_may_lie_past_four_gibibytes(tmp_path):
+    path = save_with_external_weight(tmp_path / "m.onnx", location="w.bin", offset=2**32 + 64)
+    with (tmp_path / "w.bin").open("wb") as sparse:
+        sparse.seek(2**32 + 64)
+        sparse.write(WEIGHT.tobytes())
+    assert_adds_the_weight(ferry.compile(path))
+
+
+@pytest.mark.skipif("FERRY_TEST_HUGE" not in os.environ, reason="slow; set FERRY_TEST_HUGE")
+def test_one_weight_may_be_larger_than_two_gibibytes(cli, place):
+    rows = 2**29 // len(WEIGHT) + 7
+    model = parse("(int64[2] x) => (float[2,5] y) { y = Gather(w, x) }")
+    weight = model.graph.initializer.add(name="w", data_type=TensorProto.FLOAT, dims=[rows, 5])
+    weight.data_location = TensorProto.EXTERNAL
+    weight.external_data.add(key="location", value="w.bin")
+    Path("m.onnx").write_bytes(model.SerializeToString())
+    with Path("w.bin").open("wb") as sparse:
+        sparse.seek((rows - 1) * WEIGHT.nbytes)
+        sparse.write(WEIGHT.tobytes())
+    np.save("x.npy", [rows - 1, 0])
+    cli("run", "m.onnx", "--input", "x.npy", "--output", "y.npy")
+    assert_same([np.load("y.npy")], [np.stack([WEIGHT, 0 * WEIGHT])])

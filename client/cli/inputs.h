@@ -1,0 +1,17 @@
+// The --input flags, with those that say how images are prepared. These throw Error.
+
+#pragma once
+
+#include "client/cli/commands.h"
+#include "client/model.h"
+#include "common/arrays/input_files.h"
+
+namespace ferry::cli {
+
+InputFiles ReadInputs(const Flags& flags);
+
+// In the types of the model's inputs, with a note for each that was converted.
+Feeds FeedsFor(const Model& model, const SymbolValues& dims, const InputFiles& files,
+               Console& console);
+
+}  // namespace ferry::cli
