@@ -156,6 +156,12 @@ TEST_P(Backend, LoopNestPoolsStopAtTheEdgeOfEveryRow) {
               {{{"w", 9}}, {{"w", 24}}});
 }
 
+// Each row is read under a mask that is partly known, and whose first half is all false.
+TEST_P(Backend, LoopNestReadsNothingUnderAFalseMaskOfWideElements) {
+  ExpectRight(R"(graph(%x: int64[2,3,2]) {
+                   %1 = spread(%x; begin=[0,0,4], shape=[2,9,9], step=[1,3,1]) return y = %1 })");
+}
+
 TEST_P(Backend, LoopNestFindsPositionsOfExtremes) {
   ExpectRight(R"(graph(%x: int8[3,2,n]) {
                    %1 = arg_max(%x; axis=2) %2 = arg_min(%x; axis=0, last=1)

@@ -37,7 +37,8 @@ class CpuEmitter : public Emitter {
  public:
   CpuEmitter(const LoweredKernel& lowered, const Target& target, llvm::Module& module)
       : Emitter(lowered, DeclareKernel(lowered.kernel.name, target, module),
-                static_cast<int>(module.getDataLayout().getPointerSizeInBits())) {}
+                static_cast<int>(module.getDataLayout().getPointerSizeInBits())),
+        is_avx2_(target.Has("avx2") && !target.Has("avx512f")) {}
 
   void EmitFunction() {
     const loop::Kernel& kernel = lowered_.kernel;
@@ -92,7 +93,10 @@ class CpuEmitter : public Emitter {
     if (const std::optional<Expr> base = DenseBase(index)) {
       Value* address = Address(load->buffer, *base);
       if (mask.lanes() == 1) return load_if(Emit(mask), type, address);
-      return b_.CreateMaskedLoad(type, address, align, Emit(mask), value);
+      // Where LLVM 19 splits a masked load over AVX2's registers, it may read a part whose mask is
+      // all false as if it were all true.
+      if (!is_avx2_ || load.lanes() * ByteWidth(load->buffer->dtype) <= kAvx2Bytes)
+        return b_.CreateMaskedLoad(type, address, align, Emit(mask), value);
     }
     // Lane by lane is as fast as a gather instruction, and much faster where that is microcoded.
     for (int lane = 0; lane < load.lanes(); ++lane) {
@@ -123,6 +127,9 @@ class CpuEmitter : public Emitter {
       return zeros;
     });
   }
+
+  static constexpr int kAvx2Bytes = 32;
+  const bool is_avx2_;
 };
 
 }  // namespace
