@@ -180,7 +180,7 @@ std::string GlslArithmetic::ApplyFloat(Opcode opcode, DType dtype, const Operand
     case Opcode::kAbs: return Call("abs", x);
     case Opcode::kFloor: return Call("floor", x);
     case Opcode::kCeil: return Call("ceil", x);
-    case Opcode::kRound: return Call("roundEven", x);
+    case Opcode::kRound: return dtype == kFloat64 ? RoundDouble(x[0]) : Call("roundEven", x);
     case Opcode::kSqrt: return Call("sqrt", x);
     // A driver may take x == x to be true.
     case Opcode::kEqual:
@@ -189,6 +189,17 @@ std::string GlslArithmetic::ApplyFloat(Opcode opcode, DType dtype, const Operand
     case Opcode::kLessEqual: return Infix(x[0], "<=", x[1]);
     default: Bug("opcode %d does not apply to floats", static_cast<int>(opcode));
   }
+}
+
+// On a CPU with AVX2, lavapipe's own roundEven() takes 1.5 as a double to 1.
+std::string GlslArithmetic::RoundDouble(const std::string& value) {
+  const std::string x = out_.Let("double", value);
+  const std::string below = out_.Let("double", Call("floor", {x}));
+  const std::string rest = out_.Let("precise double", Infix(x, "-", below));
+  const std::string half = out_.Let("precise double", Infix(below, "*", "0.5lf"));
+  const std::string odd = out_.Let("bool", Infix(Call("floor", {half}), "!=", half));
+  const std::string up = absl::StrFormat("%s > 0.5lf || (%s == 0.5lf && %s)", rest, rest, odd);
+  return Select({kFloat64}, out_.Let("bool", up), Call("ceil", {x}), below);
 }
 
 // Unlike ?:, mix() never becomes a branch.

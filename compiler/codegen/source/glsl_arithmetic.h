@@ -32,6 +32,7 @@ class GlslArithmetic : public Arithmetic {
  private:
   std::string ApplyBool(loop::Opcode opcode, const std::vector<std::string>& x);
   std::string ApplyFloat(loop::Opcode opcode, DType dtype, const std::vector<std::string>& x);
+  std::string RoundDouble(const std::string& value);
   std::string FloatToInteger(const std::string& value, DType from, DType to);
 };
 
