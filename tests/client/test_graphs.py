@@ -52,6 +52,43 @@ def test_arithmetic_takes_numbers_and_arrays_on_either_side():
     models.assert_same(run(graph, x=X, i=i), formulas(X, i))
 
 
+def test_equality_compares_elements_and_values_stay_hashable():
+    graph = ferry.Graph()
+    x = graph.input("x", X.shape)
+    for k, value in enumerate([x == 2, x != 0, x == abs(x), X[0] == x, X[0] != x]):
+        graph.output(f"y{k}", value)
+    models.assert_same(run(graph, x=X), [X == 2, X != 0, abs(X) == X, X[0] == X, X[0] != X])
+    assert {x: 1}[x] == 1
+    assert x not in (None, "x")
+
+
+def test_a_float64_scalar_takes_the_type_of_the_tensor_beside_it():
+    graph = ferry.Graph()
+    x = graph.input("x", X.shape)
+    graph.output("y", x / np.sqrt(4.0))
+    graph.output("z", np.float64(3) * x)
+    models.assert_same(run(graph, x=X), [X / 2, 3 * X])
+
+
+def test_a_scalar_takes_no_pads():
+    graph = ferry.Graph()
+    x = graph.input("x", [])
+    assert '"pads"' in error_of(lambda: ops.pad(x, pads=[1, 1]))
+    graph.output("y", ops.pad(x, pads=[]))
+    models.assert_same(run(graph, x=np.float32(3)), [np.array(3, np.float32)])
+
+
+def test_layer_norm_keeps_its_digits_under_a_large_shift():
+    x, dy = models.random(3, 67) + np.float32(1e6), models.random(3, 67, seed=1)
+    graph = ferry.Graph()
+    graph.output("y", ops.layer_norm(graph.input("x", x.shape), eps=0))
+    wide = x.astype(np.float64)
+    spread = wide.std(1, keepdims=True)
+    y = (wide - wide.mean(1, keepdims=True)) / spread
+    dx = (dy - dy.mean(1, keepdims=True) - y * (dy * y).mean(1, keepdims=True)) / spread
+    models.assert_same(run(ferry.grad(graph, "x"), x=x, y_grad=dy), np.float32([y, dx]))
+
+
 def test_values_of_no_graph_join_the_one_that_uses_them():
     ones = ops.ones(shape=[3]) * ops.full([1], value=2)
     for _ in range(2):
@@ -176,6 +213,19 @@ def test_gradients_at_kinks_and_through_steps():
     assert slopes(lambda x: x * ops.stop_gradient(x), [2, 3]) == [2, 3]
     assert slopes(lambda x: ops.floor(x) + ops.max_mask(x, [0]), [0.5, 2]) == [0, 0]
     assert slopes(lambda x: ops.max_pool(ops.reshape(x, [1, 1, 3]), [3]), [1, 5, 5]) == [0, 1, 0]
+
+
+@pytest.mark.parametrize("x", [[2, 3, 5, 7], [2, 0, 5, 7], [0, 3, 0, 7], [0, 0, 0, 7]])
+def test_a_product_has_a_second_derivative_where_factors_are_zero(x):
+    graph = ferry.Graph()
+    graph.output("y", ops.reduce_prod(graph.input("x", [4]), [0]))
+    slope = ferry.Graph()
+    fed = {"x": slope.input("x", [4]), "y_grad": slope.constant([1.0])}
+    slope.output("slope", slope.include(ferry.grad(graph, "x"), fed)["x_grad"])
+    session = ferry.Session(ferry.grad(slope, "x"))
+    for i, row in enumerate(np.eye(4, dtype=np.float32)):
+        (got,) = session.run(["x_grad"], {"x": np.float32(x), "slope_grad": row})
+        assert_allclose(got, [(i != j) * np.delete(x, [i, j]).prod() for j in range(4)], atol=1e-5)
 
 
 def test_what_has_no_gradient_is_named():

@@ -86,6 +86,18 @@ def test_a_call_that_fails_leaves_the_state(place):
         assert session.get_state("at") == 9
 
 
+@pytest.mark.parametrize("bad", [{"b": np.ones(3, np.float32)}, {"c": np.ones(2, np.float32)}])
+def test_state_is_set_whole_or_not_at_all(bad):
+    graph = ferry.Graph()
+    for name in "ab":
+        graph.output(f"next_{name}", graph.input(name, [2]) + 1)
+    session = ferry.Session(graph, state={"a": "next_a", "b": "next_b"})
+    session.run(None, {})
+    with pytest.raises(ferry.Error, match=f'"{next(iter(bad))}"'):
+        session.set_state({"a": np.float32([7, 7]), **bad})
+    assert_array_equal(session.run(None, {}), [[2, 2], [2, 2]])
+
+
 def test_threads_take_turns_with_the_state():
     session = ferry.Session(accumulator(), state=STATE)
     sums = []

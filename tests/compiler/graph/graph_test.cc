@@ -140,14 +140,17 @@ TEST(Specialize, ReplacesSymbolsInTypesAttributesAndRegions) {
 }
 
 TEST(Specialize, TurnsAnInputIntoAConstantAndKeepsOpenChecks) {
-  const Graph graph =
-      Specialize(Sum(), {}, {{"b", Tensor::FromInts(DType::kInt32, {1, 2}, {5, 6})}});
+  Graph sum = Sum();
+  sum.Require({Size::Symbol("n"), Check::Relation::kAtMost, 2, "too many rows"});
+  const Graph graph = Specialize(sum, {}, {{"b", Tensor::FromInts(DType::kInt32, {1, 2}, {5, 6})}});
   Verify(graph);
   const auto run = [&](int64_t n) {
     return Interpret(graph, {Tensor::FromInts(DType::kInt32, {n, 2}, Dims(2 * n, 1))});
   };
   EXPECT_THAT(ValuesOf(run(1)[0]), ElementsAre(6, 7));
-  EXPECT_THAT(ErrorOf([&] { run(2); }), HasSubstr("node \"Add\": the shapes"));
+  // That n equals m was only assumed, and a size that turns out to be 1 broadcasts.
+  EXPECT_THAT(ValuesOf(run(2)[0]), ElementsAre(6, 7, 6, 7));
+  EXPECT_THAT(ErrorOf([&] { run(3); }), HasSubstr("too many rows"));
 }
 
 TEST(Specialize, RefusesWhatDoesNotSuit) {

@@ -56,10 +56,22 @@ TEST(GraphText, AcceptsAByteOrderMarkCrlfAndComments) {
   EXPECT_EQ(ToString(ParseGraph(text)), kPrinted);
 }
 
-TEST(GraphText, InfersTypesOmitsDefaultsAndPrintsImpliedChecks) {
-  EXPECT_EQ(ToString(Parse(R"(graph(%a: float32[n], %b: float32[m],) {
-    %sum = add(%a, %b) from("Add")  %y = softmax(%sum; axis=-1)  return y = %y })"),
-                     {.origins = false}),
+TEST(GraphText, TakesTrueAndFalseForABooleanAttribute) {
+  const auto with = [](const std::string& flag) {
+    return ToString(
+        Parse("graph(%x: float32[3]) { %1 = gelu(%x; tanh=" + flag + ") return y = %1 }"));
+  };
+  EXPECT_EQ(with("true"), with("1"));
+  EXPECT_EQ(with("false"), with("0"));
+  EXPECT_NE(with("true"), with("false"));
+}
+
+TEST(GraphText, InfersTypesOmitsDefaultsAndPrintsImpliedChecksOnceTheyAreFinal) {
+  Graph graph = Parse(R"(graph(%a: float32[n], %b: float32[m],) {
+    %sum = add(%a, %b) from("Add")  %y = softmax(%sum; axis=-1)  return y = %y })");
+  EXPECT_THAT(ToString(graph), Not(HasSubstr("require")));
+  graph.CommitChecks();
+  EXPECT_EQ(ToString(graph, {.origins = false}),
             R"(ferry 1
 graph(%a: float32[n], %b: float32[m]) {
   require n == m "node \"Add\": the shapes [n] and [m] do not broadcast, in \"a\" and \"b\""

@@ -230,6 +230,19 @@ TEST(StoreAsHalf, NarrowsActivationsButNotMasksOrOutputs) {
   EXPECT_THAT(narrow, ElementsAre("packed_matmul cast", "softmax cast"));
 }
 
+TEST(StoreAsHalf, LeavesWhatIsComparedForEquality) {
+  const auto narrowed = [](const std::string& comparison) {
+    const std::string text = R"(graph(%x: float32[8,8]) {
+        %1 = matmul(%x, %x) %2 = reduce_max(%1; axes=[0]) %3 = OP(%1, %2) return y = %3 })";
+    const Graph graph =
+        AllPasses(Parse(absl::StrReplaceAll(text, {{"OP", comparison}})), Precision::kFloat16);
+    return std::ranges::count_if(
+        graph.nodes(), [](const auto& node) { return node->types[0].dtype == DType::kFloat16; });
+  };
+  EXPECT_GT(narrowed("less"), 0);
+  EXPECT_EQ(narrowed("equal"), 0);
+}
+
 TEST(PlanMemory, ReusesOnlyWhatIsDeadAndReadInStep) {
   const Graph graph = FuseForCpu(Parse(R"(graph(%x: float32[4,4]) {
       %1 = softmax(%x) %2 = reduce_sum(%1; axes=[0]) %3 = divide(%1, %2)
