@@ -30,6 +30,14 @@ auto UnlessItNeedsSizes(const Compile& compile) -> std::optional<decltype(compil
   }
 }
 
+bool MakesAssumptions(const proto::Manifest& manifest) {
+  const proto::Variant& variant = manifest.variants(0);
+  return manifest.checks_size() + variant.checks_size() > 0 ||
+         std::ranges::any_of(variant.segments(), [](const proto::Segment& segment) {
+           return segment.checks_size() > 0;
+         });
+}
+
 // The median time of a whole call, as its caller sees it. Each starts from the same state.
 double EndToEndMilliseconds(Executable& executable, std::span<const Tensor> arguments, size_t links,
                             const CallOptions& options, size_t most_runs) {
@@ -87,7 +95,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model,
 
 absl::StatusOr<Outputs> Session::Run(const Feeds& feeds, const std::vector<std::string>& fetched) {
   return Catch([&] {
-    return options_.state.empty() ? RunOn(*ProgramFor(feeds), feeds, {})
+    return options_.state.empty() ? RunOrRefit(*ProgramFor(feeds), feeds, {})
                                   : RunWithState(feeds, fetched);
   });
 }
@@ -95,7 +103,24 @@ absl::StatusOr<Outputs> Session::Run(const Feeds& feeds, const std::vector<std::
 Outputs Session::RunWithState(Feeds feeds, const std::vector<std::string>& fetched) {
   const auto turn = StateTurn();
   const std::shared_ptr<const Program> program = TakeUpState(feeds);
-  return RunOn(*program, feeds, fetched);
+  return RunOrRefit(*program, feeds, fetched);
+}
+
+Outputs Session::RunOrRefit(const Program& program, const Feeds& feeds,
+                            const std::vector<std::string>& fetched) {
+  try {
+    return RunOn(program, feeds, fetched);
+  } catch (const Error& error) {
+    if (!source_ ||
+        std::string_view(error.what()).find(Signature::kFailedCheck) == std::string::npos)
+      throw;
+    const CompileOptions options = ExactOptions(feeds);
+    if (options.dims == options_.dims) throw;
+    const std::shared_ptr<const Program> exact = ProgramWith(options);
+    if (exact == nullptr || exact.get() == &program) throw;
+    if (!options_.state.empty()) state_->MoveTo(exact->executable);
+    return RunOn(*exact, feeds, fetched);
+  }
 }
 
 Outputs Session::RunOn(const Program& program, const Feeds& feeds,
@@ -240,7 +265,7 @@ void Session::AdoptSource(const ModelSource& source) {
     return;
   }
   const proto::Manifest& manifest = module->manifest;
-  if (manifest.checks_size() + manifest.variants(0).checks_size() > 0) {
+  if (MakesAssumptions(manifest)) {
     source_ = source;
     if (std::error_code ignored; std::filesystem::is_regular_file(source.path, ignored)) {
       source_->contents = {};

@@ -104,6 +104,10 @@ class Session {
 
   // These throw Error.
   Outputs RunWithState(Feeds feeds, const std::vector<std::string>& fetched);
+  // What a branch or a loop assumes of the sizes is tested only when the run reaches it. If that
+  // fails, this runs again with a program for exactly these sizes.
+  Outputs RunOrRefit(const Program& program, const Feeds& feeds,
+                     const std::vector<std::string>& fetched);
   Outputs RunOn(const Program& program, const Feeds& feeds,
                 const std::vector<std::string>& fetched);
   // Completes the feeds, and has the program that suits them hold the state.

@@ -101,19 +101,22 @@ Value StretchFound(Value x, const Shape& shape) {
   return x;
 }
 
-Values BroadcastFound(Values operands) {
+Values BroadcastFound(Values operands, int kept) {
   const auto has_found = [](Value v) { return std::ranges::any_of(v.shape(), DependsOnData); };
   if (std::ranges::none_of(operands, has_found)) return operands;
   Shape shape(std::ranges::max(operands, {}, &Value::rank).rank(), 1);
   for (const Value& operand : operands) {
-    for (int back = 1; back <= operand.rank(); ++back) {
+    for (int back = kept + 1; back <= operand.rank(); ++back) {
       Size& size = shape.end()[-back];
       const Size& own = operand.shape().end()[-back];
       if (size == 1 || DependsOnData(size) || DependsOnData(own))
         size = FoundBroadcastSize(size, own);
     }
   }
-  for (Value& operand : operands) operand = StretchFound(operand, shape);
+  for (Value& operand : operands) {
+    std::copy_n(operand.shape().rbegin(), kept, shape.rbegin());
+    operand = StretchFound(operand, shape);
+  }
   return operands;
 }
 

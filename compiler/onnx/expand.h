@@ -79,6 +79,7 @@ Value FromFront(Value indices, const Size& extent);
 // That cannot be done for a size that the run finds, so these stretch such axes by gathering.
 Size FoundBroadcastSize(const Size& a, const Size& b);
 Value StretchFound(Value x, const Shape& shape);
-Values BroadcastFound(Values operands);
+// The last `kept` axes, which every operand must have, take no part.
+Values BroadcastFound(Values operands, int kept = 0);
 
 }  // namespace ferry::onnx_import

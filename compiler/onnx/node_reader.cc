@@ -184,8 +184,12 @@ std::vector<std::string> NodeReader::Strings(std::string_view name) {
   return Get<std::vector<std::string>>(name, "a list of strings");
 }
 
+const ModelGraph& NodeReader::SubgraphOf(std::string_view name) {
+  return *Get<Subgraph>(name, "a graph");
+}
+
 Values NodeReader::Import(std::string_view name, Scope& into, const Values& inputs) {
-  return importer_.ImportSubgraph(*Get<Subgraph>(name, "a graph"), into, inputs);
+  return importer_.ImportSubgraph(SubgraphOf(name), into, inputs);
 }
 
 int NodeReader::Axis(std::string_view name, int rank, std::optional<int64_t> otherwise) {

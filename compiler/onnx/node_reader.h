@@ -75,6 +75,7 @@ class NodeReader {
   std::vector<std::optional<Size>> KnownSizes(std::string_view name);
   Value Integer(std::string_view name, int64_t index);
 
+  const ModelGraph& SubgraphOf(std::string_view name);
   // Adds the nodes of a subgraph to a scope, and returns its outputs.
   Values Import(std::string_view name, Scope& into, const Values& inputs);
 

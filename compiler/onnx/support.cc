@@ -59,6 +59,11 @@ void CheckInputsAndOutputs(const ModelGraph& graph, const ModelNode& node, const
 
 Reasons ReasonsAgainst(const Model& model, const ModelGraph& graph, const ModelNode& node) {
   const std::optional<OpsetRange> supported = OpsetsOf(node.domain);
+  if (node.domain == "com.microsoft.nchwc") {
+    return {
+        "ONNX Runtime wrote this for one kind of CPU; give the model from before that, or optimise "
+        "it with ORT_ENABLE_EXTENDED"};
+  }
   if (!supported) return {"operators of this domain are not supported"};
   const std::vector<Operator>& forms = FormsOf(node.domain, node.op);
   const bool standard = node.domain.empty();

@@ -170,8 +170,8 @@ void Signature::RequirePasses(const Check& check, const SymbolValues& values) co
   const int64_t left = check.left.Evaluate(values);
   const int64_t right = check.right.Evaluate(values);
   if (check.equal ? left == right : left <= right) return;
-  Fail("the inputs' shapes do not suit the model: %s: %s must %s %s%s", check.reason,
-       ToString(check.left), check.equal ? "equal" : "be at most", ToString(check.right),
+  Fail("%s: %s: %s must %s %s%s", kFailedCheck, check.reason, ToString(check.left),
+       check.equal ? "equal" : "be at most", ToString(check.right),
        Origins({check.left, check.right}, values));
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -18,6 +19,9 @@ namespace ferry {
 
 class Signature {
  public:
+  // How the error for a check that fails begins.
+  static constexpr std::string_view kFailedCheck = "the inputs' shapes do not suit the model";
+
   // Refuses an unknown type, a malformed size, and a symbol that no input gives a value.
   static absl::StatusOr<Signature> Parse(const proto::Manifest& manifest);
   // The same, with the inputs' defaults.

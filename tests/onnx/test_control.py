@@ -11,6 +11,7 @@ from tests.onnx.models import (
     assert_module_matches_onnxruntime,
     constant,
     floats,
+    load,
     one_node,
     open_sizes,
     parse,
@@ -349,3 +350,11 @@ def test_one_module_matches_onnxruntime_on_every_feed(name):
 def test_a_gpu_matches_too(name):
     model, runs = CASES[name]
     assert_module_matches_onnxruntime(model, *runs, tolerance=1e-4, device="vulkan")
+
+
+@pytest.mark.parametrize("name", ON_A_GPU)
+def test_an_agent_matches_too(name, agent, monkeypatch):
+    monkeypatch.setenv("FERRY_SERVER", agent.address)
+    model, runs = CASES[name]
+    assert load(model).device == "lab/cpu:0"
+    assert_module_matches_onnxruntime(model, *runs)

@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from tests.onnx.models import assemble, assert_same, declare, one_node, parse, random, refusal, run
 
@@ -20,6 +21,36 @@ def test_a_long_chain_is_sorted_from_any_order():
     chain = [helper.make_node("Identity", [a], [b]) for a, b in itertools.pairwise(names)]
     model = model_of(helper.make_node("Neg", [names[-1]], ["y"]), *reversed(chain))
     assert_same(run(model, {"x": X}), [-X])
+
+
+def test_a_chain_of_fifty_thousand_working_nodes_compiles(cli):
+    # The values stay small whole numbers, so the result is exact, and each step can be undone, so
+    # the result depends on every one of them.
+    shear = np.float32([[1, 1, 0], [0, 1, 1], [0, 0, 1]])
+    stored = {"shear": shear, "row": np.float32([1, 5, 2]), "prime": np.float32(251)}
+    stored |= {"flat": np.array([-1]), "square": np.array([3, 3]), "turn": np.array([2, 0, 1])}
+    steps = [
+        ("Add", ["row"], {}, lambda v: v + stored["row"]),
+        ("Transpose", [], {}, np.transpose),
+        ("MatMul", ["shear"], {}, lambda v: v @ shear),
+        ("Mul", ["row"], {}, lambda v: v * stored["row"]),
+        ("Reshape", ["flat"], {}, np.ravel),
+        ("Neg", [], {}, np.negative),
+        ("Abs", [], {}, np.abs),
+        ("Mod", ["prime"], {"fmod": 1}, lambda v: v % 251),
+        ("Reshape", ["square"], {}, lambda v: v.reshape(3, 3)),
+        ("Gather", ["turn"], {}, lambda v: v[stored["turn"]]),
+    ] * 5000
+    want = x = np.arange(9, dtype=np.float32).reshape(3, 3)
+    nodes = []
+    for k, (op, others, attributes, function) in enumerate(steps):
+        nodes.append(helper.make_node(op, [f"v{k}", *others], [f"v{k + 1}"], **attributes))
+        want = function(want)
+    constants = [numpy_helper.from_array(np.asarray(v), name) for name, v in stored.items()]
+    onnx.save(assemble(nodes, [declare("v0", x)], nodes[-1].output, 18, constants), "chain.onnx")
+    np.save("x.npy", x)
+    cli("run", "chain.onnx", "--input", "x.npy", "--output", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), want)
 
 
 def test_inputs_and_initializers_may_be_outputs():
@@ -64,6 +95,11 @@ def test_one_error_lists_every_unsupported_node():
         'node "Cast#6" (Cast, opset 13): attribute "to" has element type bfloat16, '
         "which is not supported",
     ]
+
+
+def test_a_model_that_onnxruntime_fitted_to_one_cpu_is_refused_with_the_cure():
+    model = model_of(helper.make_node("ReorderInput", ["x"], ["y"], domain="com.microsoft.nchwc"))
+    assert "ORT_ENABLE_EXTENDED" in refusal(model)
 
 
 def test_unsupported_uses_of_supported_operators_are_listed_together():

@@ -258,7 +258,30 @@ TO_FLOAT = [
 ]
 
 
-@pytest.mark.parametrize(("model", "feeds"), ATTENTION + NORMALISATIONS + FUSED + TO_FLOAT)
+def few_bits(bits, depth, zeros=None, bias=None):
+    """A product with seven columns of weights, in blocks of 16."""
+    blocks = -(-depth // 16)
+    points = {
+        None: None,
+        "packed": constant(integers(7, -(-blocks * bits // 8), seed=1)),
+        "floats": floats(random(7, blocks) + 7),
+    }
+    packed, scales = integers(7, blocks, 2 * bits), random(7, blocks) / 2**bits
+    arguments = [random(2, 3, depth), constant(packed), floats(scales), points[zeros], None, bias]
+    sizes = {"K": depth, "N": 7, "bits": bits, "block_size": 16}
+    return contrib("MatMulNBits", *arguments, weight_prepacked=0, **sizes)
+
+
+FEW_BITS = [
+    *[few_bits(bits, 32) for bits in (2, 4, 8)],
+    *[few_bits(bits, 37, "packed", weights(7)) for bits in (2, 4, 8)],
+    few_bits(4, 37, "floats"),
+]
+
+
+@pytest.mark.parametrize(
+    ("model", "feeds"), ATTENTION + NORMALISATIONS + FUSED + TO_FLOAT + FEW_BITS
+)
 def test_operator_matches_onnxruntime(model, feeds):
     assert_matches_onnxruntime(model, feeds)
 
@@ -294,3 +317,10 @@ def test_one_attention_module_takes_any_batch_length_and_cache():
         for batch, tokens, past in [(1, 17, 0), (3, 1, 33)]
     ]
     assert_matches_onnxruntime(model, feeds, *others)
+
+
+def test_causal_attention_over_more_keys_than_queries_is_the_same_at_a_symbolic_length():
+    model, feeds = multi_head(*KEYS, unidirectional=1).values
+    assert_matches_onnxruntime(model, feeds)
+    open_sizes(model, x0={1: "queries"})
+    assert_matches_onnxruntime(model, *(feeds | {"x0": random(2, n, 12)} for n in (1, 2, 7)))

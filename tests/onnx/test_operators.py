@@ -160,9 +160,10 @@ def test_softmax_has_the_default_axis_of_its_opset(opset, share):
     assert_same(run(*one_node("Softmax", opset, x)), [x + np.float32(share)])
 
 
-def test_gather_counts_from_the_end_and_survives_a_bad_index():
+def test_gather_counts_from_the_end_and_survives_a_bad_index(place):
     model, feeds = one_node("Gather", 13, np.arange(1, 6), np.array([-1, -3, 0]))
     session = load(model)
+    assert session.device == place
     with pytest.raises(ferry.Error, match="out of range"):
         session.run(None, feeds | {"x1": np.array([0, 5, 0])})
     assert session.run(None, feeds)[0].tolist() == [5, 3, 1]
@@ -181,7 +182,7 @@ def test_an_empty_slice_flows_through_later_operators():
     assert_same(run(model, feeds), [random(0), feeds["x0"], np.zeros(1, np.float32)])
 
 
-def test_integer_division_truncates_and_survives_zero():
+def test_integer_division_truncates_and_survives_zero(place):
     model, feeds = one_node("Div", 14, np.array([8, -8, 7, -7]), np.array([-3, 3, -2, 2]))
     session = load(model)
     assert session.run(None, feeds | {"x1": np.zeros(4, np.int64)})[0].tolist() == [0] * 4

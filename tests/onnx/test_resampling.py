@@ -11,6 +11,7 @@ from tests.onnx.models import (
     integers,
     one_node,
     open_sizes,
+    parse,
     random,
     run,
     weights,
@@ -227,3 +228,19 @@ def test_roi_align_takes_any_number_of_boxes():
     open_sizes(model, x1={0: "boxes"}, x2={0: "boxes"})
     fewer = [feeds | {name: feeds[name][:count] for name in ("x1", "x2")} for count in (1, 0)]
     assert_matches_onnxruntime(model, feeds, *fewer, tolerance=TOLERANCE)
+
+
+@pytest.mark.parametrize("transform", ["asymmetric", "half_pixel"])
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+def test_a_tie_between_neighbours_goes_the_way_asked_though_the_scale_is_rounded(
+    transform, rounding
+):
+    model = parse(
+        f"""(float[N] x, float[M] like) => (float[M] y) {{
+            sizes = Shape(like)
+            y = Resize<coordinate_transformation_mode="{transform}", nearest_mode="{rounding}">
+                (x, "", "", sizes)
+        }}"""
+    )
+    ramps = [np.arange(n, dtype=np.float32) for n in range(1, 60)]
+    assert_matches_onnxruntime(model, *({"x": x, "like": like} for x in ramps for like in ramps))

@@ -61,6 +61,7 @@ GROUPED = (Q, random(2, 2, 5, 8), random(2, 2, 5, 7))
 PAST = (random(2, 4, 6, 8), random(2, 4, 6, 7))
 FLAT = (random(2, 3, 32), random(2, 5, 16), random(2, 5, 14))
 SEEN = (random(2, 1, 3, 5) > 0) | (np.arange(5) == 2)
+PADDED_LEFT = np.tile(np.arange(5) > 1, (3, 1))
 POSITIONS = np.array([[0, 1, 2], [10, 4, 7]])
 
 
@@ -77,6 +78,12 @@ ATTENTION = [
     case("Attention", 23, Q, K, V, random(2, 4, 3, 11), *PAST, outputs=4, qk_matmul_output_mode=3),
     case("Attention", 23, Q, K[:, :, :3], V[:, :, :3], None, *PAST, is_causal=1, outputs=3),
     case("Attention", 24, Q, K, V, None, None, None, np.array([2, 5])),
+    # With a cache that lies outside, the queries are its last tokens.
+    case("Attention", 24, Q, K, V, None, None, None, np.array([4, 2]), is_causal=1),
+    # Some queries may see no key.
+    case("Attention", 23, *GROUPED, PADDED_LEFT, is_causal=1),
+    case("Attention", 23, Q, K, V, np.float32(np.where(SEEN & [[1], [0], [1]], 0, -np.inf))),
+    case("Attention", 24, Q, K, V, None, None, None, np.array([0, 5])),
     case("RotaryEmbedding", 23, Q, *angles(11, 4), POSITIONS),
     case("RotaryEmbedding", 23, Q, *angles(2, 3, 4), interleaved=1),
     case(

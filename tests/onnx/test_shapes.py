@@ -1,6 +1,7 @@
 """Symbolic dimensions, and the arithmetic on shapes that exporters write."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +39,12 @@ def test_a_computed_shape_follows_the_batch_whatever_the_output_declares():
     for batch in [1, 5, 0, 2]:
         x = random(batch, 3, 4, 4)
         assert_same(session.run(None, {"x": x}), [x.reshape(batch, 48)])
+
+
+def test_a_batch_that_nothing_sets_is_never_taken_for_one(cli):
+    Path("m.onnx").write_bytes(flatten_model().SerializeToString())
+    assert load(flatten_model()).get_outputs()[0].shape == ["N", 48]
+    assert 'dimension "N" of input "x" has no size' in cli("bench", "m.onnx", status=2).stderr
 
 
 def test_dims_fix_a_symbol():
@@ -254,7 +261,9 @@ def test_one_module_takes_a_shape_that_is_computed_in_floats():
 
 
 def test_a_session_compiles_for_each_size_if_an_axis_is_computed_from_one():
-    model = parse("(float[N,3,5] x) => (float[?,?,?] y) { n = Shape<end=1>(x) y = ReduceMax(x, n) }")
+    model = parse(
+        "(float[N,3,5] x) => (float[?,?,?] y) { n = Shape<end=1>(x) y = ReduceMax(x, n) }"
+    )
     assert_matches_onnxruntime(model, {"x": random(1, 3, 5)}, {"x": random(2, 3, 5)})
     with pytest.raises(ferry.Error, match="--dim"):
         ferry.compile(model.SerializeToString())
@@ -293,3 +302,11 @@ def test_an_input_that_decides_an_axis_is_needed_when_compiling():
 def test_an_input_whose_shape_alone_decides_one_is_not():
     module = ferry.compile(flatten_model().SerializeToString())
     assert [port.name for port in ferry.Session(module).get_inputs()] == ["x"]
+
+
+def test_an_empty_part_of_a_concat_need_not_suit_the_others():
+    model = parse("(float[A,B] a, float[3,4] b) => (float[?,4] y) { y = Concat<axis=0>(a, b) }")
+    assert_matches_onnxruntime(
+        model, *({"a": random(*s), "b": random(3, 4)} for s in [(0, 1), (2, 4)])
+    )
+    assert "differ outside axis 0" in refusal(model, {"a": random(1, 1), "b": random(3, 4)})

@@ -79,8 +79,9 @@ Value ImportGelu(NodeReader& n) {
 
 Value ImportPRelu(NodeReader& n) {
   const Value x = n.In(0);
-  n.RequireFitsWithin(1, x.shape());
-  return Where(Below(x, 0), x * n.In(1), x);
+  const Value slope = StretchFound(n.In(1), x.shape());
+  if (slope == n.In(1)) n.RequireFitsWithin(1, x.shape());
+  return Where(Below(x, 0), x * slope, x);
 }
 
 Value ImportShrink(NodeReader& n) {

@@ -39,7 +39,7 @@ Value HeadsOf(NodeReader& n, int input, std::string_view count) {
 }
 
 // A mask that is shorter than the keys hides the rest of them.
-Value Masked(NodeReader& n, Value scores) {
+Value WithMask(NodeReader& n, Value scores) {
   Value mask = n.In(3);
   n.RequireRank(3, 1, 4);
   const Size missing = scores.shape()[3] - mask.shape().back();
@@ -53,31 +53,53 @@ Value Masked(NodeReader& n, Value scores) {
   return is_bool ? Where(mask, scores, Hidden(scores)) : scores + mask;
 }
 
+// Applies all that hides keys from queries. The keys include `past` earlier ones.
+Value Masked(NodeReader& n, Value scores, const Size& past) {
+  if (n.In(3)) scores = WithMask(n, scores);
+  Value first = SizeValue(n.graph(), past, DType::kInt32);
+  if (n.In(6)) {
+    n.RequireRank(6, 1, 1);
+    const Value lengths = AlongAxis(n.In(6), 0, 4);
+    scores = Where(Less(IotaLike(lengths, scores.shape()[3]), lengths), scores, Hidden(scores));
+    // As ONNX has since corrected opset 24: the queries are the last tokens that the cache holds.
+    first = Cast(lengths, DType::kInt32) - SizeLike(first, scores.shape()[2]);
+  }
+  if (!n.Flag("is_causal")) return scores;
+  return HideAfter(scores, first + IotaLike(first, scores.shape()[2], 0, 2));
+}
+
+// A query that may see no key, such as padding on the left, gives each a weight of 0. Which those
+// are is found from the masks alone, which are far smaller than the scores.
+Value ExceptUnseeing(NodeReader& n, Value weights, const Size& past) {
+  if (!n.In(3) && !n.In(6)) return weights;
+  const Shape shape = {1, 1, weights.shape()[2], weights.shape()[3]};
+  const Value bias = Masked(n, Zeros(n.graph(), {weights.dtype(), shape}), past);
+  return ExceptWhere(Equal(Reduce("reduce_max", bias, {3}), Hidden(bias)), weights);
+}
+
 Values ImportAttention(NodeReader& n) {
   const DType dtype = n.In(0).dtype();
   const Value queries = Widen(HeadsOf(n, 0, "q_num_heads"));
   Value keys = HeadsOf(n, 1, "kv_num_heads");
   Value values = HeadsOf(n, 2, "kv_num_heads");
   if (!n.In(4) != !n.In(5)) Fail("it needs both \"past_key\" and \"past_value\", or neither");
-  const Size fresh = keys.shape()[2];
+  Size past = 0;
   if (n.In(4)) {
+    n.RequireRank(4, 4, 4);
     keys = Concat({n.In(4), keys}, 2);
     values = Concat({n.In(5), values}, 2);
+    past = n.In(4).shape()[2];
   }
   // The scores after each stage.
   Values stages = {AttentionScores(queries, Widen(keys), n.Float("scale", 0))};
   const double cap = n.Float("softcap", 0);
   Value scores = cap > 0 ? Apply("tanh", {stages[0] * (1 / cap)}) * cap : stages[0];
   stages.push_back(scores);
-  if (n.In(3)) scores = Masked(n, scores);
-  if (n.Flag("is_causal")) scores = HideFuture(scores, keys.shape()[2] - fresh);
-  if (const Value lengths = n.In(6)) {
-    scores = Where(Less(IotaLike(lengths, keys.shape()[2]), AlongAxis(lengths, 0, 4)), scores,
-                   Hidden(scores));
-  }
+  scores = Masked(n, scores, past);
   stages.push_back(scores);
   const DType precision = ComputeType(n.Type("softmax_precision", scores.dtype()));
-  stages.push_back(Cast(Apply("softmax", {Cast(scores, precision)}), scores.dtype()));
+  const Value weights = Cast(Apply("softmax", {Cast(scores, precision)}), scores.dtype());
+  stages.push_back(ExceptUnseeing(n, weights, past));
 
   const int64_t stage = n.Int("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) Fail("\"qk_matmul_output_mode\" must be from 0 to 3");
@@ -158,10 +180,8 @@ Value AttentionScores(Value queries, Value keys, double scale) {
 
 Value WeighValues(Value weights, Value values) { return GroupedProduct(weights, values); }
 
-Value HideFuture(Value scores, const Size& past) {
-  const Value keys = Iota(scores.graph(), scores.shape()[3], DType::kInt32);
-  return Where(AtMost(keys, IotaLike(keys, scores.shape()[2], 0, 2) + SizeLike(keys, past)), scores,
-               Hidden(scores));
+Value HideAfter(Value scores, Value last) {
+  return Where(AtMost(IotaLike(last, scores.shape()[3]), last), scores, Hidden(scores));
 }
 
 Value Rotate(NodeReader& n, const Size& heads, Value cosines, Value sines) {

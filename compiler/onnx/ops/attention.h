@@ -15,8 +15,8 @@ Value JoinHeads(Value x);
 Value AttentionScores(Value queries, Value keys, double scale);
 Value WeighValues(Value weights, Value values);
 
-// Hides from each query the keys that come after it. The first query comes at `past`.
-Value HideFuture(Value scores, const Size& past);
+// Hides from each query the keys after the place `last`, which broadcasts to a column of scores.
+Value HideAfter(Value scores, Value last);
 
 // Turns the first pairs of each head of the first input by angles that broadcast to [batch, tokens,
 // pairs]. The input is heads, or else has `heads` of them joined.

@@ -16,7 +16,9 @@ Value ImportMatMul(NodeReader& n) {
 
 Value Multiply(Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0) Fail("a scalar is not a matrix");
-  const Value product = Matmul(ExpandRank(a, 2), b.rank() == 1 ? Unsqueeze(b, 1) : b);
+  const Values matrices =
+      BroadcastFound({ExpandRank(a, 2), b.rank() == 1 ? Unsqueeze(b, 1) : b}, /*kept=*/2);
+  const Value product = Matmul(matrices[0], matrices[1]);
   Shape shape = product.shape();
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();

@@ -50,6 +50,10 @@ Values Assume(NodeReader& n, Value condition, bool which, const std::string& rea
   return TakeOnly(n, which);
 }
 
+bool AllEmpty(const Values& values) {
+  return std::ranges::all_of(values, [](Value v) { return Product(v.shape()) == 0; });
+}
+
 Values ImportIf(NodeReader& n) {
   const Value condition = ScalarOf(n.In(0), DType::kBool, "its condition");
   if (const auto known = n.scope().KnownSize(condition); known && known->constant())
@@ -65,7 +69,9 @@ Values ImportIf(NodeReader& n) {
     Fail("its branches must give outputs of the same types");
   }
   if (!std::ranges::equal(yes.results, no.results, {}, &Value::rank, &Value::rank)) {
-    return Assume(n, condition, true, "the branches give outputs of different ranks");
+    // A branch that gives nothing is an early way out, and not the one that the model is for.
+    const bool which = !AllEmpty(yes.results) || AllEmpty(no.results);
+    return Assume(n, condition, which, "the branches give outputs of different ranks");
   }
   Shape sizes;
   for (size_t k = 0; k < yes.results.size(); ++k) {
@@ -93,13 +99,22 @@ Values InputsFrom(NodeReader& n, int first) {
   return inputs;
 }
 
+// A body may declare the trip's number and the condition as vectors of one element.
+Value AsBodyDeclares(NodeReader& n, size_t input, Value scalar) {
+  const std::vector<ModelPort>& ports = n.SubgraphOf("body").inputs;
+  if (input >= ports.size()) return scalar;
+  const auto& declared = ports[input].shape;
+  return declared && !declared->empty() ? Reshape(scalar, {1}) : scalar;
+}
+
 // As in ONNX Runtime, the body's condition ends the loop even if the node has none of its own.
 Values ImportLoop(NodeReader& n) {
   const Value given = ScalarOf(n.In(0), DType::kInt64, "its count of trips");
   const Value trips = given ? given : SizeValue(n.graph(), INT64_MAX);
   const auto body = [&](Scope& scope, Value number, const Values& carried) {
-    const Value going = Number(scope.graph(), 1, DType::kBool);
-    const Values outputs = n.Import("body", scope, Join({number, going}, carried));
+    const Values first = {AsBodyDeclares(n, 0, number),
+                          AsBodyDeclares(n, 1, Number(scope.graph(), 1, DType::kBool))};
+    const Values outputs = n.Import("body", scope, Join(first, carried));
     Trip trip = SplitOutputs(outputs, 1 + carried.size());
     trip.goes_on = ScalarOf(outputs[0], DType::kBool, "its body's condition");
     trip.carried.erase(trip.carried.begin());

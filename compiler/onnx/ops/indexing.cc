@@ -10,7 +10,17 @@
 namespace ferry::onnx_import {
 namespace {
 
-Value ImportConcat(NodeReader& n) { return Concat(n.inputs(), n.Axis("axis", n.In(0).rank())); }
+// As in ONNX Runtime, a part that adds nothing need not suit the others' shape.
+Value ImportConcat(NodeReader& n) {
+  const int axis = n.Axis("axis", n.In(0).rank());
+  Values parts = n.inputs();
+  const auto is_like_first = [&](Value part) {
+    return part.rank() == n.In(0).rank() && part.dtype() == n.In(0).dtype();
+  };
+  if (std::ranges::all_of(parts, is_like_first))
+    std::erase_if(parts, [&](Value part) { return part.shape()[axis] == 0; });
+  return Concat(parts.empty() ? n.inputs() : parts, axis);
+}
 
 Value ImportGather(NodeReader& n) {
   const Value x = n.In(0);

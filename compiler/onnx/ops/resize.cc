@@ -163,7 +163,11 @@ Value Nearest(NodeReader& n, Value x, const Stretch& s) {
   if (n.since() < 11) return TakeAt(x, s, Where(Below(s.scale, 1), Ceil(source), Floor(source)));
   const std::string rounding = Rounding(n);
   if (rounding == "floor" || rounding == "ceil") return TakeAt(x, s, Apply(rounding, {source}));
-  return TakeAt(x, s, rounding == "round_prefer_floor" ? Ceil(source - 0.5) : Floor(source + 0.5));
+  // A rounded scale moves a tie a little to either side. The margin is ONNX Runtime's.
+  constexpr double kMargin = 1e-6;
+  const Value below = Floor(source);
+  const double middle = rounding == "round_prefer_floor" ? 0.5 + kMargin : 0.5 - kMargin;
+  return TakeAt(x, s, Where(Above(source - below, middle), below + 1, below));
 }
 
 struct Filter {

@@ -72,14 +72,16 @@ Value ImportSqueeze(NodeReader& n) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Size& size = x.shape()[axis];
-    if (std::ranges::count(axes, axis) != 0) {
+    // What is 0 or 1, such as the last of the rows that a run finds, is taken to be there.
+    const bool is_single = !n.Has("axes") && !size.constant() && ProvablyAtMost(size, 1);
+    if (is_single || std::ranges::count(axes, axis) != 0) {
       n.RequireEqual(size, 1, "axis %d of %s must have size 1", axis, n.Describe(0));
     } else if (n.Has("axes")) {
       shape.push_back(size);
     } else if (size != 1) {
       n.RequireAtMost(1, Max(size - 1, 1 - size),
-                      "with no axes given, the rank changes when %s is 1; fix it with --dim",
-                      ToString(size));
+                      "with no axes given, the rank changes when %s is 1; %s", ToString(size),
+                      DependsOnData(size) ? "give it axes" : "fix it with --dim");
       shape.push_back(size);
     }
   }

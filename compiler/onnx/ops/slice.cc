@@ -70,8 +70,8 @@ Run SliceRun(NodeReader& n, Size start, Size end, int64_t step, const Size& exte
     return {start, at_least_zero(CeilDiv(start - Max(end, -1), -step)), step};
   }
   // The first or last element alone must have the size 1, and not min(n, 1), if it is to broadcast.
-  if (!extent.constant() && !DependsOnData(extent) && end - start == 1 &&
-      (start == 0 || end == extent)) {
+  if (!extent.constant() && end - start == 1 && (start == 0 || end == extent)) {
+    if (DependsOnData(extent)) return {at_least_zero(start), Min(extent, 1)};
     n.RequireAtMost(1, extent, "%s has no element to take", n.Describe(0));
     return {start, 1};
   }

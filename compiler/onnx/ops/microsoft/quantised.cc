@@ -81,6 +81,48 @@ Value ImportMatMulToFloat(NodeReader& n) {
   return Cast(FloatProduct(a, WithMeaning(n.In(1), n.In(3), n.In(5)), n.In(6)), n.In(2).dtype());
 }
 
+// The first `count` numbers of each row of bytes, which hold them from the low bits up.
+Value Unpacked(Value bytes, int64_t bits, const Size& count) {
+  const Value shifts = IotaLike(bytes, 8 / bits) * SizeLike(bytes, bits);
+  const Value parts = Apply("right_shift", {Unsqueeze(bytes, 2), shifts});
+  const Value numbers = Apply("bitwise_and", {parts, SizeLike(bytes, (1 << bits) - 1)});
+  const Shape rows = {bytes.shape()[0], bytes.shape()[1] * (8 / bits)};
+  return Float32(SliceAxis(Reshape(numbers, rows), 1, 0, count));
+}
+
+// Each column of weights comes in blocks, with a scale and a zero for each. They become floats.
+Value ImportMatMulNBits(NodeReader& n) {
+  n.Ignore("accuracy_level");  // It allows less accuracy, and never asks for that.
+  if (n.Flag("weight_prepacked") || n.In(4))
+    Unsupported("\"g_idx\" and \"weight_prepacked\" are not supported");
+  const int64_t bits = n.Int("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8)
+    Unsupported("weights of %d bits are not supported", bits);
+  if (n.Int("block_size") < 1) Fail("\"block_size\" must be above 0");
+  if (n.In(1).dtype() != DType::kUInt8) Fail("%s must hold uint8", n.Describe(1));
+  n.RequireFloats(0);
+  const Size columns = n.Int("N");
+  const Size block = n.Int("block_size");
+  const Size blocks = CeilDiv(n.Int("K"), block);
+  const auto by_column = [&](int input, const Size& count) {
+    n.RequireEqual(Product(n.In(input).shape()), columns * count, "%s must have %s elements",
+                   n.Describe(input), ToString(columns * count));
+    return Reshape(n.In(input), {columns, count});
+  };
+  const auto unpacked = [&](int input, const Size& count) {
+    return Unpacked(by_column(input, CeilDiv(count * bits, 8)), bits, count);
+  };
+  Value zeros = Number(n.graph(), 1 << (bits - 1), DType::kFloat32);
+  if (n.In(3)) {
+    const bool is_packed = n.In(3).dtype() == DType::kUInt8;
+    zeros = Unsqueeze(is_packed ? unpacked(3, blocks) : Float32(by_column(3, blocks)), 2);
+  }
+  const Value steps = Reshape(unpacked(1, blocks * block), {columns, blocks, block});
+  const Value padded = (steps - zeros) * Unsqueeze(Float32(by_column(2, blocks)), 2);
+  const Value weights = SliceAxis(Reshape(padded, {columns, blocks * block}), 1, 0, n.Int("K"));
+  return Plus(Multiply(n.In(0), Transposed(Cast(weights, n.In(0).dtype()))), n.In(5));
+}
+
 Values ImportQAttention(NodeReader& n) {
   const Quantised x = WithMeaning(n.In(0), n.In(3), n.In(6));
   const Value projected = FloatProduct(x, WithMeaning(n.In(1), n.In(4), n.In(7)), n.In(2));
@@ -117,6 +159,8 @@ OperatorRows QuantisedOperators() {
       {"DynamicQuantizeMatMul", 1, "A B b_scale b_zero_point? bias?", "", ImportDynamicMatMul},
       {"MatMulIntegerToFloat", 1, "A B a_scale b_scale a_zero_point? b_zero_point? bias?", "",
        ImportMatMulToFloat},
+      {"MatMulNBits", 1, "A B scales zero_points? g_idx? bias?",
+       "K N bits block_size accuracy_level weight_prepacked", ImportMatMulNBits},
       {"QAttention", 1,
        "input weight bias input_scale weight_scale mask? input_zero_point? weight_zero_point? "
        "past?",

@@ -29,6 +29,17 @@ Value Visible(Value mask, const Shape& scores) {
   return has_starts ? And(Less(keys, bound(0)), AtMost(bound(1), keys)) : Less(keys, bound(0));
 }
 
+// In ONNX Runtime the last query sees every key, even where the keys outnumber the queries.
+Value HideFuture(Value scores, const Size& past) {
+  const Size& queries = scores.shape()[2];
+  const Size& keys = scores.shape()[3];
+  const Value rows = AlongAxis(Iota(scores.graph(), queries, DType::kInt32), 0, 2);
+  const Value own = rows + SizeLike(rows, past);
+  if (past + queries == keys) return HideAfter(scores, own);
+  return HideAfter(scores,
+                   Where(Less(rows, SizeLike(rows, queries - 1)), own, SizeLike(rows, keys)));
+}
+
 // The keys and the values include `past` earlier ones.
 Value Attend(NodeReader& n, Value queries, Value keys, Value values, const Size& past) {
   const double penalty = n.Float("mask_filter_value", -10000);
