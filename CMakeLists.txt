@@ -19,6 +19,7 @@ add_subdirectory(common)
 add_subdirectory(compiler)
 add_subdirectory(device_agents)
 add_subdirectory(rpc)
+add_subdirectory(server)
 add_subdirectory(client)
 
 if(FERRY_BUILD_TESTS)

@@ -23,7 +23,7 @@ BUILD_PACKAGES := \
   glslang-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev \
   glslang-tools libvulkan-dev libvulkan-volk-dev mesa-vulkan-drivers vulkan-validationlayers \
   spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
-  dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev qemu-user
+  dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev libsqlite3-dev qemu-user
 TEST_PACKAGES := libnss-wrapper libwrap0 openssh-client
 LINT_PACKAGES := clang-format-19 clang-tidy-22
 

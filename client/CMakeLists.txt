@@ -7,6 +7,8 @@ ferry_library(ferry_client
     check/compare.cc
     check/locate.cc
     fleet.cc
+    fleet_json.cc
+    history.cc
     json.cc
     manifest_summary.cc
     model.cc
@@ -19,7 +21,7 @@ ferry_library(ferry_client
     ssh/subprocess.cc
     top_classes.cc
   PUBLIC ferry_arrays ferry_compiler ferry_rpc ferry_runtime
-  PRIVATE ferry_hash nlohmann_json::nlohmann_json)
+  PRIVATE ferry_hash ferry_store nlohmann_json::nlohmann_json)
 # The cache of compiled modules tells builds of the compiler apart by this id.
 target_link_options(ferry_client INTERFACE LINKER:--build-id)
 set_source_files_properties(ssh/agent_file.cc PROPERTIES

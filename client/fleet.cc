@@ -1,11 +1,17 @@
 #include "client/fleet.h"
 
+#include <algorithm>
+#include <map>
 #include <set>
+#include <tuple>
 
 #include "common/environment.h"
 #include "common/status.h"
+#include "common/version.h"
 #include "device_agents/runtime/devices.h"
 #include "device_agents/runtime/selector.h"
+#include "rpc/protocol.h"
+#include "rpc/secrets.h"
 
 namespace ferry {
 namespace {
@@ -32,49 +38,106 @@ class ThisProcess : public Server {
   }
 };
 
-// Holds every match. If there is none it holds all the devices, for the error to name.
-DeviceList ListFor(Server& fleet, const std::string& selector) {
-  DeviceList list = OrThrow(fleet.ListCandidates(selector));
-  if (absl::IsNotFound(SelectDevices(list.devices, selector).status())) {
-    return OrThrow(fleet.ListDevices());
+std::vector<proto::DeviceInfo> DevicesOf(const std::vector<Match>& all) {
+  std::vector<proto::DeviceInfo> devices;
+  for (const Match& match : all) devices.push_back(match.device);
+  return devices;
+}
+
+// `list` may hold only the candidates for the selector.
+std::vector<Match> MatchesOf(Server& fleet, const DeviceList& list, const std::string& selector) {
+  const std::vector<Match> all = AllDevices(list);
+  const absl::StatusOr<std::vector<int>> indices = SelectDevices(DevicesOf(all), selector);
+  if (absl::IsNotFound(indices.status())) {
+    // For the error to name all the devices.
+    const DeviceList whole = OrThrow(fleet.ListDevices());
+    OrThrow(SelectDevices(DevicesOf(AllDevices(whole)), selector, whole.notes));
   }
-  return list;
+  std::vector<Match> matches;
+  for (const int index : OrThrow(indices)) matches.push_back(all[index]);
+  return matches;
+}
+
+Credentials CredentialsOf(const Login& login) {
+  const auto given_or = [](const std::string& given, const char* variable) {
+    return given.empty() ? Environment(variable) : given;
+  };
+  return {
+      .token = login.token.empty() ? ReadToken(login.token_file) : CleanToken(login.token, "token"),
+      .tls = {given_or(login.tls.cert, "FERRY_TLS_CERT"), given_or(login.tls.key, "FERRY_TLS_KEY"),
+              given_or(login.tls.ca, "FERRY_TLS_CA")},
+      .insecure = login.insecure || Environment("FERRY_INSECURE") == "1",
+      .user = UserName()};
 }
 
 }  // namespace
 
 std::string DefaultServer() { return Environment("FERRY_SERVER"); }
 
-absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address,
-                                                  const LoginHooks& hooks) {
-  if (address.empty()) return std::make_unique<ThisProcess>();
-  if (!address.starts_with(kSshScheme)) return Connect({.address = address});
-  FERRY_ASSIGN_OR_RETURN(const auto tunnel, Catch([&] { return MakeSshTunnel(address, hooks); }));
-  return Connect({.address = address, .tunnel = tunnel});
+std::string UserName() {
+  for (const char* variable : {"FERRY_USER", "USER", "LOGNAME"}) {
+    if (std::string name = Environment(variable); !name.empty()) return name;
+  }
+  return "anonymous";
 }
 
-absl::StatusOr<std::vector<proto::DeviceInfo>> SelectAll(
-    Server& fleet, const std::vector<std::string>& selectors) {
+absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const Login& login) {
+  if (login.address.empty()) return std::make_unique<ThisProcess>();
+  return Catch([&] {
+    ConnectOptions options = {.address = login.address, .cancelled = login.hooks.cancelled};
+    if (login.address.starts_with(kSshScheme)) {
+      options.tunnel = MakeSshTunnel(login.address, login.hooks);
+      options.credentials.user = UserName();
+    } else {
+      options.credentials = CredentialsOf(login);
+    }
+    return OrThrow(Connect(options));
+  });
+}
+
+std::vector<Match> AllDevices(const DeviceList& list) {
+  std::map<std::string, std::string> versions;
+  for (const proto::AgentInfo& agent : list.agents)
+    versions[agent.name()] = agent.versions().release();
+  std::vector<Match> all;
+  for (const proto::DeviceInfo& device : list.devices) {
+    all.push_back({device, versions.try_emplace(AgentOf(device.id()), Version()).first->second});
+  }
+  for (const proto::AgentInfo& agent : list.agents) {
+    for (const proto::DeviceInfo& device : agent.last_devices()) {
+      all.push_back({device, agent.versions().release(), Offline(agent)});
+    }
+  }
+  return all;
+}
+
+absl::StatusOr<std::vector<Match>> SelectAll(Server& fleet,
+                                             const std::vector<std::string>& selectors) {
   return Catch([&] {
     std::set<std::string> seen;
-    std::vector<proto::DeviceInfo> selected;
+    std::vector<Match> selected;
     for (const std::string& selector : selectors) {
-      const auto [devices, notes] = ListFor(fleet, selector);
-      for (const int index : OrThrow(SelectDevices(devices, selector, notes))) {
-        if (seen.insert(devices[index].id()).second) selected.push_back(devices[index]);
+      for (const Match& match :
+           MatchesOf(fleet, OrThrow(fleet.ListCandidates(selector)), selector)) {
+        if (seen.insert(match.device.id()).second) selected.push_back(match);
       }
     }
     return selected;
   });
 }
 
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const std::string& address,
-                                                   const std::string& selector,
-                                                   const LoginHooks& hooks) {
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Login& login,
+                                                   const std::string& selector) {
   return Catch([&] {
-    const std::unique_ptr<Server> fleet = OrThrow(OpenFleet(address, hooks));
-    const auto [devices, notes] = ListFor(*fleet, selector);
-    return fleet->Open(devices[OrThrow(SelectDevice(devices, selector, notes))]);
+    const std::unique_ptr<Server> fleet = OrThrow(OpenFleet(login));
+    const DeviceList list = OrThrow(fleet->Pick(selector));
+    const Match best =
+        std::ranges::min(MatchesOf(*fleet, list, selector), {}, [&](const Match& match) {
+          return std::tuple(!match.online.ok(), match.device.id() != list.picked,
+                            match.device.busy());
+        });
+    OrThrow(best.online);
+    return fleet->Open(best.device);
   });
 }
 

@@ -12,21 +12,41 @@
 
 namespace ferry {
 
+// How to reach a server, as the user gave it. The environment supplies what is empty, but for the
+// address.
+struct Login {
+  // HOST:PORT or ssh://BOARD. An empty one is this machine's devices, which run in this process.
+  std::string address;
+  std::string token;
+  std::string token_file;
+  TlsFiles tls;
+  bool insecure = false;
+  LoginHooks hooks;
+};
+
 // FERRY_SERVER, or nothing.
 std::string DefaultServer();
+// What a server with no tokens, and the local history, call the user.
+std::string UserName();
 
-// The devices at `address`: HOST:PORT or ssh://BOARD. An empty one gives this machine's, which run
-// in this process.
-absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const std::string& address,
-                                                  const LoginHooks& hooks);
+absl::StatusOr<std::unique_ptr<Server>> OpenFleet(const Login& login);
+
+struct Match {
+  proto::DeviceInfo device;
+  // Its agent's release; this program's for its own devices.
+  std::string version;
+  // Not OK for a hub's device that is offline, and then says since when.
+  absl::Status online;
+};
+
+// Every device that is listed, those that are offline last.
+std::vector<Match> AllDevices(const DeviceList& list);
 
 // Every device that one of the selectors matches, once. Each selector must match some device.
-absl::StatusOr<std::vector<proto::DeviceInfo>> SelectAll(Server& fleet,
-                                                         const std::vector<std::string>& selectors);
+absl::StatusOr<std::vector<Match>> SelectAll(Server& fleet,
+                                             const std::vector<std::string>& selectors);
 
-// One device at `address` that the selector matches.
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const std::string& address,
-                                                   const std::string& selector,
-                                                   const LoginHooks& hooks);
+// The least busy device that the selector matches.
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Login& login, const std::string& selector);
 
 }  // namespace ferry

@@ -1,8 +1,8 @@
 #include "client/json.h"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "client/json_text.h"
 #include "client/manifest_summary.h"
 #include "client/op_summary.h"
 #include "common/size.h"
@@ -11,58 +11,9 @@
 namespace ferry {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string Dump(const Json& json) {
-  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
-}
-
-template <typename Range, typename Convert = std::identity>
-Json Array(const Range& range, Convert convert = {}) {
-  Json array = Json::array();
-  for (const auto& element : range) array.push_back(convert(element));
-  return array;
-}
-
 // A number, or else the symbol or the expression.
 Json SizeJson(const Size& size) {
   return size.constant() ? Json(*size.constant()) : Json(size.symbol().value_or(ToString(size)));
-}
-
-Json CpuJson(const proto::CpuDescription& cpu) {
-  const auto known = [](const auto& value) {
-    return value == std::decay_t<decltype(value)>() ? Json() : Json(value);
-  };
-  const auto cluster_json = [&](const proto::CpuCluster& cluster) -> Json {
-    return {{"core", known(cluster.core())},
-            {"ids", Array(cluster.ids())},
-            {"max_mhz", known(cluster.max_mhz())},
-            {"little", cluster.little()}};
-  };
-  return {{"architecture", cpu.architecture()},
-          {"core", known(cpu.core())},
-          {"features", Array(cpu.features())},
-          {"l1_bytes", known(cpu.l1_bytes())},
-          {"l2_bytes", known(cpu.l2_bytes())},
-          {"l3_bytes", known(cpu.l3_bytes())},
-          {"cores", cpu.cores()},
-          {"core_ids", Array(cpu.core_ids())},
-          {"clusters", Array(cpu.clusters(), cluster_json)},
-          {"emulator", known(cpu.emulator())}};
-}
-
-Json DeviceJson(const proto::DeviceInfo& device) {
-  const std::map<std::string, std::string> labels(device.labels().begin(), device.labels().end());
-  const Json driver = device.has_gpu() ? Json(device.gpu().driver()) : Json();
-  return {{"id", device.id()},
-          {"kind", device.kind()},
-          {"name", device.name()},
-          {"target", device.target()},
-          {"labels", labels},
-          {"busy", device.busy()},
-          {"driver", driver},
-          {"software", device.gpu().software()},
-          {"cpu", device.has_cpu() ? CpuJson(device.cpu()) : Json()}};
 }
 
 Json ReportJson(const BenchReport& report) {
@@ -156,11 +107,6 @@ Json OpJson(const OpDef* op) {
 
 std::string OpsJson(const std::vector<const OpDef*>& ops) {
   return Dump({{"ops", Array(ops, OpJson)}});
-}
-
-std::string DevicesJson(const std::vector<proto::DeviceInfo>& devices,
-                        const std::vector<std::string>& notes) {
-  return Dump({{"devices", Array(devices, DeviceJson)}, {"notes", Array(notes)}});
 }
 
 std::string BenchJson(const std::vector<BenchReport>& reports) {

@@ -335,6 +335,7 @@ Module Session::Compiled(const ModelSource& source, CompileOptions options) cons
 
 std::shared_ptr<const Session::Program> Session::Load(const Module& module, std::string key) {
   LoadOptions options = options_.load;
+  options.cancelled = options_.call.cancelled;
   options.on_upload = [&](int64_t sent_bytes, int64_t total_bytes) {
     StopIfCancelled();
     if (options_.load.on_upload) options_.load.on_upload(sent_bytes, total_bytes);

@@ -28,6 +28,18 @@ function(ferry_hot_sources)
                                                  SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
+# ferry_embed(LIBRARY FUNCTION FILE): a library in which `std::string_view ferry::FUNCTION()` gives
+# the file's contents.
+function(ferry_embed library function file)
+  cmake_path(ABSOLUTE_PATH file)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  add_custom_command(
+    OUTPUT ${library}.cc
+    COMMAND ${CMAKE_COMMAND} -DFUNCTION=${function} -DINPUT=${file} -DOUTPUT=${library}.cc -P ${script}
+    DEPENDS ${file} ${script})
+  add_library(${library} STATIC ${library}.cc)
+endfunction()
+
 # ferry_test(NAME SOURCES file... LIBRARIES dependency...): one GoogleTest program.
 function(ferry_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})

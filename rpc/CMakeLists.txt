@@ -1,10 +1,19 @@
 ferry_library(ferry_rpc
   SOURCES
+    access.cc
     address.cc
     blob_cache.cc
+    blob_transfer.cc
+    client_session.cc
     connection.cc
+    daemon.cc
     listener.cc
     protocol.cc
     remote.cc
-  PUBLIC ferry_common ferry_hash ferry_service_proto Threads::Threads
-  PRIVATE ferry_service_grpc)
+    remote_history.cc
+    secrets.cc
+    server_session.cc
+    tls.cc
+  PUBLIC ferry_common ferry_hash ferry_hub_proto ferry_service_proto ferry_token_proto
+         Threads::Threads
+  PRIVATE absl::cleanup ferry_runtime ferry_service_grpc ferry_token_grpc OpenSSL::Crypto)

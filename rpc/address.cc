@@ -77,4 +77,9 @@ bool IsLoopback(const Address& numeric) {
          (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[sizeof(v6) - v4.size()] == kLoopbackNetwork);
 }
 
+bool IsThisMachine(const std::string& text) {
+  const auto resolved = Catch([&] { return Resolve(ParseAddress(text)); });
+  return resolved.ok() && std::ranges::all_of(*resolved, IsLoopback);
+}
+
 }  // namespace ferry

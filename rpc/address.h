@@ -22,5 +22,7 @@ std::vector<Address> Resolve(const Address& address);
 
 // Whether a numeric address can be reached from this machine alone.
 bool IsLoopback(const Address& numeric);
+// Whether "HOST:PORT" is known to stand for such addresses only.
+bool IsThisMachine(const std::string& text);
 
 }  // namespace ferry

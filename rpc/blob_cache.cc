@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
 #include "common/hash.h"
@@ -29,38 +30,46 @@ bool IsHash(const std::string& text) {
 int64_t Nanoseconds(timespec time) { return absl::ToUnixNanos(absl::TimeFromTimespec(time)); }
 
 // Reads rather than maps, as a mapped file that shrinks or has a bad sector kills the process.
-bool FileHasHash(const std::string& path, const std::string& hash) {
-  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  Sha256Stream stream;
+bool HashToEnd(const FileDescriptor& file, Sha256Stream& stream) {
   std::string buffer(kChunkBytes, '\0');
   ssize_t count = 0;
   while ((count = read(file.get(), buffer.data(), buffer.size())) > 0) {
     stream.Add({buffer.data(), static_cast<size_t>(count)});
   }
-  return count == 0 && stream.Finish() == hash;
+  return count == 0;
 }
 
-// A fault of the server's disk, whatever its errno, is not the fault of the client's input.
-void CheckDisk(const absl::Status& status) {
-  if (status.ok()) return;
-  throw Error(absl::StatusCode::kResourceExhausted,
-              absl::StrFormat("the server cannot use its cache: %s; check the disk that holds its "
-                              "--cache-dir",
-                              status.message()));
+bool FileHasHash(const std::string& path, const std::string& hash) {
+  Sha256Stream stream;
+  return HashToEnd(FileDescriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)), stream) &&
+         stream.Finish() == hash;
 }
+
+// The name of a blob's file until it is whole.
+std::string PartOf(const std::string& hash) { return hash + ".part"; }
 
 }  // namespace
 
-BlobCache::BlobCache(const std::filesystem::path& directory, int64_t capacity_bytes)
-    : capacity_bytes_(capacity_bytes) {
+// A fault of the server's disk, whatever its errno, is not the fault of the client's input.
+void BlobCache::CheckDisk(const absl::Status& status) const {
+  if (status.ok()) return;
+  throw Error(
+      absl::StatusCode::kResourceExhausted,
+      absl::StrFormat("the server cannot use its cache: %s; check the disk that holds its %s",
+                      status.message(), flags_.folder));
+}
+
+BlobCache::BlobCache(const std::filesystem::path& directory, int64_t capacity_bytes, Flags flags)
+    : capacity_bytes_(capacity_bytes), flags_(flags) {
   LockFolder(directory);
   for (const auto& file : std::filesystem::directory_iterator(folder_)) {
     const std::string name = file.path().filename();
     if (!file.is_regular_file()) continue;
-    if (const std::optional<Stamp> stamp = StampOf(name); stamp && IsHash(name)) {
+    const std::string hash = name.substr(0, kHashDigits);
+    const std::optional<Stamp> stamp = StampOf(name);
+    if (stamp && IsHash(hash) && (name == hash || name == PartOf(hash))) {
       entries_[name] = {.bytes = stamp->bytes, .last_use_ns = stamp->modified_ns};
     } else {
-      // Half written by a process that was killed.
       unlink(file.path().c_str());
     }
   }
@@ -82,8 +91,8 @@ void BlobCache::LockFolder(const std::filesystem::path& directory) {
       if (errno == EWOULDBLOCK) continue;
       error.assign(errno, std::generic_category());
     }
-    Fail("cannot keep a cache in \"%s\": %s; choose another folder with --cache-dir",
-         directory.string(), error.message());
+    Fail("cannot keep a cache in \"%s\": %s; choose another folder with %s", directory.string(),
+         error.message(), flags_.folder);
   }
 }
 
@@ -113,11 +122,19 @@ std::unique_ptr<BlobCache::Lease> BlobCache::Reserve(std::span<const proto::Blob
     ++holders_[hash];
     lease->held_.push_back(hash);
     if (entries_.try_emplace(hash, Entry{.bytes = wanted.at(hash), .awaited = true}).second) {
+      entries_.erase(PartOf(hash));
       lease->awaited_.push_back(hash);
       lease->missing_.push_back(index);
     }
   }
   return lease;
+}
+
+int64_t BlobCache::UsedBytes() {
+  const std::scoped_lock lock(mutex_);
+  int64_t used = 0;
+  for (const auto& [name, entry] : entries_) used += entry.bytes;
+  return used;
 }
 
 std::optional<BlobCache::Stamp> BlobCache::StampOf(const std::string& hash) const {
@@ -143,8 +160,8 @@ BlobCache::Sizes BlobCache::CheckedSizes(std::span<const proto::BlobInfo> blobs)
   if (std::cmp_greater(total, capacity_bytes_)) {
     throw Error(absl::StatusCode::kResourceExhausted,
                 absl::StrFormat("the module needs %d bytes, but the server's cache holds %d; "
-                                "restart the server with a larger --cache-size",
-                                total, capacity_bytes_));
+                                "restart the server with a larger %s",
+                                total, capacity_bytes_, flags_.capacity));
   }
   return sizes;
 }
@@ -182,6 +199,9 @@ void BlobCache::MakeRoom(const Sizes& wanted) {
       if (blob->second == entry.bytes) continue;
       Fail("the module gives blob %s %d bytes, but it has %d; compile it again", hash, blob->second,
            entry.bytes);
+    } else if (wanted.contains(hash.substr(0, kHashDigits))) {
+      // A part, whose room is within that of its blob.
+      continue;
     } else if (holders_.contains(hash)) {
       held += entry.bytes;
     } else {
@@ -193,8 +213,8 @@ void BlobCache::MakeRoom(const Sizes& wanted) {
     throw Error(absl::StatusCode::kResourceExhausted,
                 absl::StrFormat("the module needs %d bytes of the server's cache, but other "
                                 "sessions are using %d of its %d; try again when they end, or "
-                                "restart the server with a larger --cache-size",
-                                needed, held, capacity_bytes_));
+                                "restart the server with a larger %s",
+                                needed, held, capacity_bytes_, flags_.capacity));
   }
   std::ranges::sort(by_age);
   for (const auto& [last_use, hash] : by_age) {
@@ -221,7 +241,12 @@ void BlobCache::Remove(const std::string& hash) {
 
 BlobCache::Lease::~Lease() {
   const std::scoped_lock lock(cache_.mutex_);
-  for (const std::string& hash : awaited_) cache_.entries_.erase(hash);
+  for (const std::string& hash : awaited_) {
+    cache_.entries_.erase(hash);
+    if (const std::optional<Stamp> part = cache_.StampOf(PartOf(hash))) {
+      cache_.entries_[PartOf(hash)] = {.bytes = part->bytes, .last_use_ns = part->modified_ns};
+    }
+  }
   for (const std::string& hash : held_) {
     if (--cache_.holders_[hash] > 0) continue;
     cache_.holders_.erase(hash);
@@ -231,23 +256,44 @@ BlobCache::Lease::~Lease() {
   cache_.no_longer_awaited_.notify_all();
 }
 
+int64_t BlobCache::Lease::Kept(const proto::BlobInfo& blob) const {
+  const std::optional<Stamp> part = cache_.StampOf(PartOf(blob.hash()));
+  return part && std::cmp_less(part->bytes, blob.bytes()) ? part->bytes : 0;
+}
+
 void BlobCache::Lease::Store(const proto::BlobInfo& blob,
-                             const std::function<std::string_view()>& next_chunk) {
-  absl::StatusOr<AtomicFile> file = AtomicFile::Create(cache_.Path(blob.hash()));
-  CheckDisk(file.status());
+                             const std::function<std::string_view()>& next_chunk, int64_t offset) {
+  const std::string part = cache_.Path(PartOf(blob.hash()));
+  const auto check_errno = [&](bool ok) {
+    if (!ok) cache_.CheckDisk(SystemError(errno, "cannot write " + part));
+  };
+  // Only a sender that stops leaves a part that is worth keeping.
+  bool awaits_sender = false;
+  const absl::Cleanup remove = [&] {
+    if (!awaits_sender || Kept(blob) == 0) unlink(part.c_str());
+  };
+  const FileDescriptor file(open(part.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   Sha256Stream stream;
-  for (auto awaited = static_cast<int64_t>(blob.bytes()); awaited > 0;) {
+  check_errno(file.valid() && ftruncate(file.get(), offset) == 0 &&
+              (offset == 0 || HashToEnd(file, stream)));
+  for (int64_t awaited = static_cast<int64_t>(blob.bytes()) - offset; awaited > 0;) {
+    awaits_sender = true;
     const std::string_view chunk = next_chunk();
+    awaits_sender = false;
     CheckChunk(chunk, awaited);
     stream.Add(chunk);
-    CheckDisk(file->Write(chunk));
-    awaited -= static_cast<int64_t>(chunk.size());
+    cache_.CheckDisk(WriteAll(file, chunk, part));
+    awaited -= std::ssize(chunk);
   }
   if (stream.Finish() != blob.hash()) {
+    if (offset > 0) {
+      throw Error(absl::StatusCode::kUnavailable,
+                  "what the server had kept of an earlier upload was damaged; try again");
+    }
     Fail("the module is damaged: blob %s does not match its hash; compile or copy it again",
          blob.hash());
   }
-  CheckDisk(file->Commit());
+  check_errno(rename(part.c_str(), cache_.Path(blob.hash()).c_str()) == 0);
 
   const std::scoped_lock lock(cache_.mutex_);
   std::erase(awaited_, blob.hash());
@@ -263,9 +309,17 @@ FileDescriptor BlobCache::Lease::Open(const proto::BlobInfo& blob) const {
   FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) {
     const int error = errno;
-    CheckDisk(SystemError(error, "cannot open " + path));
+    cache_.CheckDisk(SystemError(error, "cannot open " + path));
   }
   return file;
+}
+
+Module BlobCache::Lease::Map(const proto::Manifest& manifest) const {
+  Module module{.manifest = manifest};
+  for (const proto::BlobInfo& blob : manifest.blobs()) {
+    module.blobs.push_back(blob.bytes() == 0 ? Bytes() : OrThrow(MapFile(Open(blob), blob.hash())));
+  }
+  return module;
 }
 
 }  // namespace ferry

@@ -17,24 +17,36 @@
 #include <vector>
 
 #include "common/file.h"
-#include "proto/module.pb.h"
+#include "common/module.h"
 #include "rpc/protocol.h"
 
 namespace ferry {
 
 // Safe to use from several threads. A file is hashed before its first use by this process, and
-// again whenever it has changed; one that is damaged counts as missing.
+// again whenever it has changed; one that is damaged counts as missing. So no write needs to wait
+// for the disk. What arrived of an upload that was cut short is kept, and evicted like any blob.
 class BlobCache {
  public:
   class Lease;
 
+  // What set the folder and the capacity, for errors to name.
+  struct Flags {
+    const char* folder;
+    const char* capacity;
+  };
+
   // Takes the first folder `directory`/blobs-N that no other process is using, and what it holds.
-  BlobCache(const std::filesystem::path& directory, int64_t capacity_bytes);
+  BlobCache(const std::filesystem::path& directory, int64_t capacity_bytes,
+            Flags flags = {"--cache-dir", "--cache-size"});
 
   // Keeps `blobs` from eviction while the result lives, and makes room for the missing ones by
   // evicting the least recently used. Waits while another lease is storing one of them. The result
   // must not outlive the cache.
   std::unique_ptr<Lease> Reserve(std::span<const proto::BlobInfo> blobs, const WaitCheck& check);
+
+  // Of all its files, and the room that is kept for uploads.
+  int64_t UsedBytes();
+  int64_t capacity_bytes() const { return capacity_bytes_; }
 
  private:
   // What any change to a file changes.
@@ -61,6 +73,7 @@ class BlobCache {
   std::optional<Stamp> StampOf(const std::string& hash) const;
   Sizes CheckedSizes(std::span<const proto::BlobInfo> blobs) const;
   void DropIfDamaged(const std::string& hash);
+  void CheckDisk(const absl::Status& status) const;
 
   // These need the mutex.
   void MakeRoom(const Sizes& wanted);
@@ -68,11 +81,13 @@ class BlobCache {
   void Remove(const std::string& hash);
 
   const int64_t capacity_bytes_;
+  const Flags flags_;
   std::filesystem::path folder_;
   FileDescriptor folder_lock_;
 
   std::mutex mutex_;
   std::condition_variable no_longer_awaited_;
+  // By the names of files.
   std::map<std::string, Entry> entries_;
   // How many leases hold each hash that any does.
   std::map<std::string, int> holders_;
@@ -87,11 +102,16 @@ class BlobCache::Lease {
 
   // The positions, among the blobs reserved, of those to Store(). Equal blobs are listed once.
   const std::vector<uint32_t>& missing() const { return missing_; }
-  // Calls `next_chunk` until it has had all of the blob. Contents that do not have the blob's hash
-  // are refused, and leave no file.
-  void Store(const proto::BlobInfo& blob, const std::function<std::string_view()>& next_chunk);
+  // The bytes at the start of such a blob that an earlier upload left.
+  int64_t Kept(const proto::BlobInfo& blob) const;
+  // Calls `next_chunk` until it has had all of the blob from `offset`, which is 0 or Kept().
+  // Contents that do not have the blob's hash are refused, and leave no file.
+  void Store(const proto::BlobInfo& blob, const std::function<std::string_view()>& next_chunk,
+             int64_t offset = 0);
   // Read-only.
   FileDescriptor Open(const proto::BlobInfo& blob) const;
+  // The manifest's blobs must all be held, and stored. They stay valid after the lease has ended.
+  Module Map(const proto::Manifest& manifest) const;
 
  private:
   friend class BlobCache;

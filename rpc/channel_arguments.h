@@ -3,11 +3,15 @@
 #pragma once
 
 #include <grpc/grpc.h>
+#include <grpc/support/log.h>
 
 #include <climits>
+#include <cstdio>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "common/environment.h"
 #include "rpc/protocol.h"
 
 namespace ferry {
@@ -23,6 +27,15 @@ inline std::vector<std::pair<const char*, int>> SharedChannelArguments(bool tunn
       {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
       {GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0},
   };
+}
+
+// gRPC logs each failed handshake, and what it says reaches the user in an error anyway.
+inline void QuietenGrpc() {
+  if (!Environment("GRPC_VERBOSITY").empty()) return;
+  gpr_set_log_function([](gpr_log_func_args* log) {
+    if (!std::string_view(log->message).starts_with("assertion failed")) return;
+    std::fprintf(stderr, "gRPC: %s:%d: %s\n", log->file, log->line, log->message);
+  });
 }
 
 }  // namespace ferry

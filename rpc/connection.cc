@@ -1,32 +1,36 @@
 #include "rpc/connection.h"
 
 #include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
+#include <array>
 #include <string>
 #include <thread>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "common/status.h"
 #include "device_agents/runtime/watchdog.h"
-#include "proto/device_service.grpc.pb.h"
 #include "rpc/address.h"
 #include "rpc/channel_arguments.h"
+#include "rpc/daemon.h"
+#include "rpc/grpc_stream.h"
 
 namespace ferry {
 namespace {
 
+using google::protobuf::MessageLite;
+using Stub = grpc::TemplatedGenericStub<MessageLite, MessageLite>;
+
 // A refused connection is tried again for this long, as the server may have only just been started.
 constexpr absl::Duration kStartUpAllowance = absl::Seconds(1);
 constexpr int kReconnectMilliseconds = 100;
+// Pings find a dead link long before this. It is for a server that lives, but is stuck.
+constexpr absl::Duration kCallTimeout = absl::Minutes(5);
 
-gpr_timespec After(absl::Duration time) {
-  if (time == absl::InfiniteDuration()) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
-  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                      gpr_time_from_micros(absl::ToInt64Microseconds(time), GPR_TIMESPAN));
-}
+std::string PathOf(const std::string& method) { return "/ferry.proto." + method; }
 
 // The root cause, which ends gRPC's chain of contexts.
 std::string Cause(const grpc::Status& status) {
@@ -37,105 +41,103 @@ std::string Cause(const grpc::Status& status) {
   return last == std::string::npos ? message : message.substr(last + 2);
 }
 
-Error Unreachable(const std::string& address, const std::string& cause) {
+Error Unreachable(const ConnectOptions& options, const std::string& cause) {
+  const bool nobody_there = std::ranges::any_of(
+      std::array{"refused", "no answer", "resolve", "unreachable", "No route", "not TensorFerry"},
+      [&](const char* part) { return cause.find(part) != std::string::npos; });
+  const char* cure = "if it uses TLS, pass --tls-ca or set FERRY_TLS_CA";
+  if (nobody_there || options.tunnel) {
+    cure =
+        "check the address, and that `ferry-agent --listen HOST:PORT` or `ferry-server` is running "
+        "there";
+  } else if (!options.credentials.tls.empty()) {
+    cure =
+        "check that it uses TLS, that its certificate is from --tls-ca, names this host and has "
+        "not "
+        "expired, and whether it needs a --tls-cert from its clients";
+  }
   return {absl::StatusCode::kUnavailable,
-          absl::StrFormat("cannot reach a server at %s (%s); check the address, and that "
-                          "`ferry-agent --listen HOST:PORT` is running there",
-                          address, cause)};
+          absl::StrFormat("cannot reach a server at %s (%s); %s", options.address, cause, cure)};
 }
 
 // `answered` says whether anything has come back on the call.
-Error CallError(const grpc::Status& status, const std::string& address, bool answered) {
+Error CallError(const grpc::Status& status, const ConnectOptions& options, bool answered) {
+  const auto code = static_cast<absl::StatusCode>(status.error_code());
   switch (status.error_code()) {
-    case grpc::UNIMPLEMENTED: return Unreachable(address, "what answers is not TensorFerry");
-    case grpc::DEADLINE_EXCEEDED: return Unreachable(address, "no answer in time");
+    case grpc::UNIMPLEMENTED: return Unreachable(options, "what answers is not TensorFerry");
+    case grpc::DEADLINE_EXCEEDED: return Unreachable(options, "no answer in time");
     case grpc::OK:
     case grpc::CANCELLED:
     case grpc::UNKNOWN:
     case grpc::UNAVAILABLE:
-      if (!answered) return Unreachable(address, Cause(status));
+      if (!answered) return Unreachable(options, Cause(status));
       return {absl::StatusCode::kUnavailable,
               absl::StrFormat("lost the link to %s (%s); check the server and the network, then "
                               "try again",
-                              address, Cause(status))};
-    default:
-      return {static_cast<absl::StatusCode>(status.error_code()),
-              absl::StrFormat("the call to %s failed: %s", address, status.error_message())};
+                              options.address, Cause(status))};
+    default: return {code, options.address + ": " + status.error_message()};
   }
 }
 
-// Uses gRPC's asynchronous calls, one at a time, so that the caller's own thread can both wait and
-// look for cancellation.
-class GrpcStream : public ClientStream {
+void Introduce(grpc::ClientContext& context, const Credentials& credentials) {
+  if (!credentials.token.empty()) {
+    context.AddMetadata(kTokenKey, std::string(kBearer) + credentials.token);
+  }
+  if (!credentials.user.empty()) context.AddMetadata(kUserKey, credentials.user);
+}
+
+using GrpcCall = grpc::ClientAsyncReaderWriter<MessageLite, MessageLite>;
+
+template <typename Out, typename In>
+class DialledStream final : public GrpcStream<Out, In, GrpcCall> {
  public:
-  GrpcStream(proto::DeviceService::Stub& stub, std::string address) : address_(std::move(address)) {
-    // The headers leave with the first message, so starting the call needs no wait of its own.
-    context_.set_initial_metadata_corked(true);
-    stream_ = stub.AsyncSession(&context_, &queue_, nullptr);
+  DialledStream(Stub& stub, const std::string& method, const ConnectOptions& options,
+                const std::string& ticket)
+      : options_(options) {
+    Introduce(context_, options.credentials);
+    if (!ticket.empty()) context_.AddMetadata(kTicketKey, ticket);
+    call_ = stub.PrepareCall(&context_, PathOf(method), this->operations_.queue());
+    call_->StartCall(this->write_.Start());
   }
 
-  ~GrpcStream() override {
+  ~DialledStream() override {
     context_.TryCancel();
-    if (!finished_) stream_->Finish(&status_, this);
-    queue_.Shutdown();
-    void* tag = nullptr;
-    bool ok = false;
-    while (queue_.Next(&tag, &ok)) {
-    }
+    if (finish_.state == Operation::State::kIdle) call_->Finish(&status_, finish_.Start());
+    this->operations_.Drain();
   }
 
-  bool Write(const proto::SessionRequest& request, const WaitCheck& check) override {
-    stream_->Write(request, this);
-    return Await(check);
-  }
+  void AwaitStart(const WaitCheck& check) { this->operations_.Await(this->write_, check); }
 
-  proto::SessionReply Read(const WaitCheck& check) override {
-    stream_->Read(&reply_, this);
-    if (Await(check)) {
-      answered_ = true;
-      return std::move(reply_);
-    }
-    finished_ = true;
-    stream_->Finish(&status_, this);
-    Await(check);
-    throw CallError(status_, address_, answered_);
+  std::optional<In> Poll(absl::Duration wait) override {
+    std::optional<In> message = GrpcStream<Out, In, GrpcCall>::Poll(wait);
+    answered_ = answered_ || message;
+    return message;
   }
 
  private:
-  bool Await(const WaitCheck& check) {
-    void* tag = nullptr;
-    bool ok = false;
-    do {
-      check();
-    } while (queue_.AsyncNext(&tag, &ok, After(kCheckInterval)) == grpc::CompletionQueue::TIMEOUT);
-    return ok;
+  GrpcCall& call() override { return *call_; }
+
+  void ThrowWhyClosed() override {
+    if (finish_.state == Operation::State::kIdle) call_->Finish(&status_, finish_.Start());
+    this->operations_.Wait(finish_, absl::InfiniteDuration());
+    throw CallError(status_, options_, answered_);
   }
 
-  std::string address_;
-  grpc::CompletionQueue queue_;
+  const ConnectOptions& options_;
   grpc::ClientContext context_;
-  std::unique_ptr<grpc::ClientAsyncReaderWriter<proto::SessionRequest, proto::SessionReply>>
-      stream_;
-  // Members, because an operation whose wait was ended still writes to them.
-  proto::SessionReply reply_;
+  std::unique_ptr<GrpcCall> call_;
+  Operation finish_;
   grpc::Status status_;
   bool answered_ = false;
-  bool finished_ = false;
 };
 
 // gRPC reads its sockets only while some thread waits on it, so between calls the server's pings
 // would go unanswered. Waiting all the time would instead put a thread switch in every call.
 void AnswerPings(const std::stop_token& stop) {
-  grpc::CompletionQueue queue;
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any stopped;
-  while (!stopped.wait_for(lock, stop, absl::ToChronoMilliseconds(kPingInterval),
-                           [&] { return stop.stop_requested(); })) {
-    void* tag = nullptr;
-    bool ok = false;
-    queue.AsyncNext(&tag, &ok, After(absl::Milliseconds(2)));
-  }
+  Operations nothing;
+  Operation never;
+  never.Start();
+  while (Sleep(kPingInterval, stop)) nothing.Wait(never, absl::Milliseconds(2));
 }
 
 std::string TargetOf(const ConnectOptions& options) {
@@ -146,7 +148,23 @@ std::string TargetOf(const ConnectOptions& options) {
   return "dns:///" + ToString(address);
 }
 
+std::shared_ptr<grpc::ChannelCredentials> ChannelCredentialsOf(const ConnectOptions& options) {
+  const Credentials& credentials = options.credentials;
+  if (!credentials.tls.empty()) {
+    TlsContents tls = ReadTls(credentials.tls);
+    return grpc::SslCredentials({std::move(tls.ca), std::move(tls.key), std::move(tls.cert)});
+  }
+  if (!credentials.token.empty() && !credentials.insecure && !IsThisMachine(options.address)) {
+    Fail(
+        "refusing to send a token to %s with no encryption; pass --tls-ca, or --insecure on a "
+        "network that you trust",
+        options.address);
+  }
+  return grpc::InsecureChannelCredentials();
+}
+
 std::shared_ptr<grpc::Channel> MakeChannel(const ConnectOptions& options) {
+  QuietenGrpc();
   grpc::ChannelArguments arguments;
   for (const auto& [name, value] : SharedChannelArguments(options.tunnel != nullptr))
     arguments.SetInt(name, value);
@@ -157,8 +175,8 @@ std::shared_ptr<grpc::Channel> MakeChannel(const ConnectOptions& options) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMilliseconds);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5 * kReconnectMilliseconds);
-  return grpc::CreateCustomChannel(TargetOf(options), grpc::InsecureChannelCredentials(),
-                                   arguments);
+  const std::string target = TargetOf(options);
+  return grpc::CreateCustomChannel(target, ChannelCredentialsOf(options), arguments);
 }
 
 class GrpcConnection : public Connection {
@@ -166,24 +184,48 @@ class GrpcConnection : public Connection {
   explicit GrpcConnection(const ConnectOptions& options)
       : options_(options), channel_(MakeChannel(options)), stub_(channel_) {}
 
-  proto::ListDevicesReply ListDevices() override {
-    AwaitLink([] {});
+  void Call(const std::string& method, const MessageLite& request, MessageLite& reply) override {
+    const WaitCheck check = CheckFor(options_.cancelled);
+    AwaitLink(check);
+    Operations operations;
     grpc::ClientContext context;
-    context.set_deadline(After(options_.timeout));
-    proto::ListDevicesRequest request;
-    *request.mutable_versions() = OwnVersions();
-    proto::ListDevicesReply reply;
-    const grpc::Status status = stub_.ListDevices(&context, request, &reply);
-    if (!status.ok()) throw CallError(status, options_.address, /*answered=*/false);
-    return reply;
+    context.set_deadline(After(kCallTimeout));
+    Introduce(context, options_.credentials);
+    const auto call = stub_.PrepareUnaryCall(&context, PathOf(method), request, operations.queue());
+    grpc::Status status;
+    Operation finish;
+    const absl::Cleanup end = [&] {
+      context.TryCancel();
+      operations.Drain();
+    };
+    call->StartCall();
+    call->Finish(&reply, &status, finish.Start());
+    operations.Await(finish, check);
+    if (!status.ok()) throw CallError(status, options_, /*answered=*/false);
   }
 
   std::unique_ptr<ClientStream> OpenStream(const WaitCheck& check) override {
-    AwaitLink(check);
-    return std::make_unique<GrpcStream>(stub_, options_.address);
+    return Open<proto::SessionRequest, proto::SessionReply>("DeviceService/Session", "", check);
+  }
+
+  std::unique_ptr<JoinStream> Join(const WaitCheck& check) override {
+    return Open<proto::AgentMessage, proto::HubMessage>("HubService/Join", "", check);
+  }
+
+  std::unique_ptr<AttachStream> Attach(const std::string& ticket, const WaitCheck& check) override {
+    return Open<proto::SessionReply, proto::SessionRequest>("HubService/Attach", ticket, check);
   }
 
  private:
+  template <typename Out, typename In>
+  std::unique_ptr<Stream<Out, In>> Open(const char* method, const std::string& ticket,
+                                        const WaitCheck& check) {
+    AwaitLink(check);
+    auto stream = std::make_unique<DialledStream<Out, In>>(stub_, method, options_, ticket);
+    stream->AwaitStart(check);
+    return stream;
+  }
+
   // Returns once the link is up or has failed; the next call then fails with the cause.
   void AwaitLink(const WaitCheck& check) {
     if (options_.tunnel) options_.tunnel->Open(check);
@@ -196,15 +238,14 @@ class GrpcConnection : public Connection {
       if (channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
         if (waited >= std::min(kStartUpAllowance, options_.timeout)) return;
       } else if (waited >= options_.timeout) {
-        throw Unreachable(options_.address,
-                          "no answer in " + absl::FormatDuration(options_.timeout));
+        throw Unreachable(options_, "no answer in " + absl::FormatDuration(options_.timeout));
       }
     }
   }
 
-  ConnectOptions options_;
+  const ConnectOptions options_;
   std::shared_ptr<grpc::Channel> channel_;
-  proto::DeviceService::Stub stub_;
+  Stub stub_;
   std::jthread ping_answerer_{AnswerPings};
 };
 

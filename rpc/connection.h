@@ -1,37 +1,44 @@
-// The calls of the device service as a client makes them, with gRPC out of sight. Functions here
-// throw Error, with kUnavailable when the server cannot be reached or the link breaks.
+// Calls to a server, with gRPC out of sight. Functions here throw Error, with kUnavailable when the
+// server cannot be reached or the link breaks.
 
 #pragma once
 
 #include <memory>
+#include <string>
 
-#include "proto/device_service.pb.h"
-#include "rpc/protocol.h"
+#include "proto/hub_service.pb.h"
 #include "rpc/remote.h"
+#include "rpc/stream.h"
 
 namespace ferry {
 
-// One session's stream, for one thread at a time. Once a method has thrown, all that is left is to
-// destroy it, which cancels the session.
-class ClientStream {
- public:
-  virtual ~ClientStream() = default;
+// An agent's ends of its calls to a hub.
+using JoinStream = Stream<proto::AgentMessage, proto::HubMessage>;
+using AttachStream = Stream<proto::SessionReply, proto::SessionRequest>;
 
-  // False if the stream has closed. Read() then tells why.
-  virtual bool Write(const proto::SessionRequest& request, const WaitCheck& check) = 0;
-  virtual proto::SessionReply Read(const WaitCheck& check) = 0;
-};
-
-// Connects when it is used, and again after a lost link. Safe to use from several threads.
+// Connects when it is used, and again after a lost link. Safe to use from several threads. Nothing
+// has been sent on a stream that it opens, which must not outlive it.
 class Connection {
  public:
   virtual ~Connection() = default;
 
-  virtual proto::ListDevicesReply ListDevices() = 0;
-  // Nothing has been sent on the result, which must not outlive this object.
+  // `method` is one of proto/'s unary ones: "DeviceService/ListJobs".
+  virtual void Call(const std::string& method, const google::protobuf::MessageLite& request,
+                    google::protobuf::MessageLite& reply) = 0;
   virtual std::unique_ptr<ClientStream> OpenStream(const WaitCheck& check) = 0;
+  virtual std::unique_ptr<JoinStream> Join(const WaitCheck& check) = 0;
+  virtual std::unique_ptr<AttachStream> Attach(const std::string& ticket,
+                                               const WaitCheck& check) = 0;
+
+  template <typename Reply = proto::Signal>
+  Reply Call(const std::string& method, const google::protobuf::MessageLite& request) {
+    Reply reply;
+    Call(method, request, reply);
+    return reply;
+  }
 };
 
+// Reads the TLS files, and refuses to send a token in the clear to another machine.
 std::unique_ptr<Connection> MakeConnection(const ConnectOptions& options);
 
 }  // namespace ferry

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "absl/time/clock.h"
 #include "common/module.h"
 #include "common/status.h"
 #include "common/version.h"
@@ -13,9 +14,8 @@ namespace {
 
 // Raise kProtocol with every request or field that a peer must not ignore. Raising kOldestProtocol
 // cuts off the peers that have not been upgraded.
-constexpr uint32_t kProtocol = 2;
+constexpr uint32_t kProtocol = 3;
 constexpr uint32_t kOldestProtocol = 1;
-constexpr uint32_t kFirstProtocolWithState = 2;
 
 DType ParseType(const proto::TensorData& message) {
   const std::optional<DType> dtype = ParseDType(message.dtype());
@@ -34,6 +34,13 @@ bool Follows(const proto::TensorData& message) {
 }
 
 }  // namespace
+
+WaitCheck CheckFor(std::function<bool()> cancelled) {
+  return [cancelled = std::move(cancelled)] {
+    if (cancelled && cancelled())
+      throw Error(absl::StatusCode::kCancelled, "the call was cancelled");
+  };
+}
 
 proto::Versions OwnVersions() {
   proto::Versions versions;
@@ -62,18 +69,35 @@ void CheckModuleFormat(uint32_t format, const proto::Versions& server) {
                               format, server.release(), server.module_format()));
 }
 
-void CheckHoldsState(const proto::Versions& server) {
-  if (server.protocol() >= kFirstProtocolWithState) return;
+void CheckServerSpeaks(uint32_t protocol, const char* feature, const proto::Versions& server) {
+  if (server.protocol() >= protocol) return;
   throw Error(absl::StatusCode::kFailedPrecondition,
-              absl::StrFormat("state needs protocol %d, but the server (TensorFerry %s) has "
-                              "protocol %d; upgrade the server",
-                              kFirstProtocolWithState, server.release(), server.protocol()));
+              absl::StrFormat("%s needs protocol %d, but the server (TensorFerry %s) has protocol "
+                              "%d; upgrade the server",
+                              feature, protocol, server.release(), server.protocol()));
+}
+
+int64_t NowMilliseconds() { return absl::ToUnixMillis(absl::Now()); }
+
+std::string FormatTime(int64_t milliseconds) {
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixMillis(milliseconds),
+                          absl::UTCTimeZone());
+}
+
+std::string Describe(const proto::Job& job) {
+  return job.user() + "'s " + job.kind() + (job.model().empty() ? "" : " of " + job.model());
 }
 
 absl::Status StillBusy(const std::string& device, absl::Duration queue_timeout) {
   return absl::UnavailableError(
       absl::StrFormat("%s was still busy after %s; try again, or wait longer with --queue-timeout",
                       device, absl::FormatDuration(queue_timeout)));
+}
+
+absl::Status Offline(const proto::AgentInfo& agent) {
+  return absl::UnavailableError(absl::StrFormat(
+      "agent %s is offline, and was last seen at %s; check it, and its link to the hub",
+      agent.name(), FormatTime(agent.last_seen_ms())));
 }
 
 proto::SessionReply FailureReply(const absl::Status& status, bool ends_session) {
@@ -88,6 +112,14 @@ proto::SessionReply FailureReply(const absl::Status& status, bool ends_session) 
 absl::Status ToStatus(const proto::Failure& failure) {
   const auto code = static_cast<absl::StatusCode>(failure.code());
   return {code == absl::StatusCode::kOk ? absl::StatusCode::kUnknown : code, failure.message()};
+}
+
+proto::SessionReply LoadedReply(const LoadReport& report) {
+  proto::SessionReply reply;
+  reply.mutable_loaded()->set_target(report.target);
+  reply.mutable_loaded()->set_threads(report.threads);
+  reply.mutable_loaded()->set_load_time_ns(absl::ToInt64Nanoseconds(report.load_time));
+  return reply;
 }
 
 proto::CallLimits ToLimits(const CallOptions& options) {

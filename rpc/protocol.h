@@ -31,18 +31,43 @@ inline constexpr absl::Duration kPingTimeout = absl::Seconds(10);
 inline constexpr absl::Duration kCheckInterval = absl::Milliseconds(50);
 // Called that often by whatever waits. It throws to end the wait.
 using WaitCheck = std::function<void()>;
+// Throws kCancelled once `cancelled`, which may be empty, is true.
+WaitCheck CheckFor(std::function<bool()> cancelled);
+
+// The first protocols that have state; and queues, jobs, tokens, hubs and uploads that resume.
+inline constexpr uint32_t kProtocolOfState = 2;
+inline constexpr uint32_t kProtocolOfHubs = 3;
+
+// The keys of metadata.
+inline constexpr const char* kTokenKey = "authorization";
+inline constexpr const char* kUserKey = "ferry-user-bin";
+inline constexpr const char* kTicketKey = "ferry-ticket";
+// Before the token, in its value.
+inline constexpr std::string_view kBearer = "Bearer ";
 
 proto::Versions OwnVersions();
 // The errors name both versions, and the side to upgrade.
 void CheckProtocols(const proto::Versions& client, const proto::Versions& server);
 void CheckModuleFormat(uint32_t format, const proto::Versions& server);
-void CheckHoldsState(const proto::Versions& server);
+// `feature` is what needs that protocol: "state".
+void CheckServerSpeaks(uint32_t protocol, const char* feature, const proto::Versions& server);
+
+// The time of day as messages give it, and as people read it: "2026-03-01T09:30:00Z".
+int64_t NowMilliseconds();
+std::string FormatTime(int64_t milliseconds);
+
+// "ada's bench of resnet50.onnx".
+std::string Describe(const proto::Job& job);
 
 // The error of a call whose queue timeout has passed.
 absl::Status StillBusy(const std::string& device, absl::Duration queue_timeout);
 
+// The error of a call for a device of this agent.
+absl::Status Offline(const proto::AgentInfo& agent);
+
 proto::SessionReply FailureReply(const absl::Status& status, bool ends_session = false);
 absl::Status ToStatus(const proto::Failure& failure);
+proto::SessionReply LoadedReply(const LoadReport& report);
 
 // Functions do not travel, and are left empty.
 proto::CallLimits ToLimits(const CallOptions& options);

@@ -1,7 +1,5 @@
 #include "rpc/remote.h"
 
-#include <algorithm>
-#include <cstring>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -10,189 +8,20 @@
 
 #include "common/module_file.h"
 #include "common/status.h"
+#include "device_agents/runtime/selector.h"
 #include "device_agents/runtime/watchdog.h"
+#include "rpc/client_session.h"
 #include "rpc/connection.h"
 #include "rpc/protocol.h"
 
 namespace ferry {
 namespace {
 
-using proto::SessionReply;
-using proto::SessionRequest;
-
 // A session that was lost between calls shows it at once, so a call that loses an old session this
 // soon is made again on a new one. A later loss is the call's own, and is reported.
 constexpr absl::Duration kStaleSessionWindow = absl::Seconds(1);
 // How long a destructor waits for the server to free what the session held.
 constexpr absl::Duration kUnloadTimeout = absl::Seconds(1);
-
-// The exchanges of one session, as the client leads them.
-class ClientSession {
- public:
-  // Every wait calls `check`, which must outlive this object.
-  ClientSession(Connection& connection, const WaitCheck& check)
-      : check_(check), stream_(connection.OpenStream(check)) {}
-
-  // Whether the last exchange ran to its end, so that another can start.
-  bool usable() const { return usable_; }
-
-  LoadReport Load(const std::string& device, const Module& module, const LoadOptions& options) {
-    SessionRequest request;
-    *request.mutable_hello() = OwnVersions();
-    Send(request);
-    const proto::Versions server = Receive(SessionReply::kHello).hello();
-    CheckProtocols(request.hello(), server);
-    CheckModuleFormat(kModuleFormatVersion, server);
-    if (!options.state.empty()) CheckHoldsState(server);
-
-    proto::LoadRequest& load = *request.mutable_load();
-    load.set_device(device);
-    load.set_module_format(kModuleFormatVersion);
-    *load.mutable_manifest() = module.manifest;
-    load.set_threads(options.threads);
-    for (const auto& [input, output] : options.state) {
-      proto::StateLink& link = *load.add_state();
-      link.set_input(input);
-      link.set_output(output);
-    }
-    Send(request);
-    const int64_t uploaded =
-        Upload(module, Receive(SessionReply::kMissingBlobs).missing_blobs(), options);
-
-    const proto::LoadReply loaded = Receive(SessionReply::kLoaded).loaded();
-    usable_ = true;
-    return {.target = loaded.target(),
-            .threads = loaded.threads(),
-            .uploaded_bytes = uploaded,
-            .load_time = absl::Nanoseconds(loaded.load_time_ns())};
-  }
-
-  RunResult Run(std::span<const Tensor> inputs, const CallOptions& options) {
-    SessionRequest request;
-    *request.mutable_run()->mutable_limits() = ToLimits(options);
-    StartCall(request, PackTensors(inputs, *request.mutable_run()->mutable_inputs()));
-    return ReceiveOutputs();
-  }
-
-  // Writes the one value, or with none reads it.
-  RunResult State(size_t link, std::span<const Tensor> values, const CallOptions& options) {
-    SessionRequest request;
-    proto::StateRequest& state = *request.mutable_state();
-    state.set_link(link);
-    *state.mutable_limits() = ToLimits(options);
-    StartCall(request, PackTensors(values, *state.mutable_inputs()));
-    return ReceiveOutputs();
-  }
-
-  // Adds to `result` as the samples come.
-  void Bench(std::span<const Tensor> inputs, const BenchOptions& bench, const CallOptions& options,
-             BenchResult& result) {
-    SessionRequest request;
-    *request.mutable_bench() = ToRequest(bench);
-    *request.mutable_bench()->mutable_limits() = ToLimits(options);
-    StartCall(request, PackTensors(inputs, *request.mutable_bench()->mutable_inputs()));
-
-    SessionReply reply = stream_->Read(check_);
-    for (; reply.has_samples(); reply = stream_->Read(check_)) {
-      const std::span<const double> samples(reply.samples().ms().data(), reply.samples().ms_size());
-      result.samples_ms.insert(result.samples_ms.end(), samples.begin(), samples.end());
-      if (bench.on_samples) bench.on_samples(samples);
-    }
-    Expect(reply, SessionReply::kBenched);
-    usable_ = true;
-    result.first_run = absl::Nanoseconds(reply.benched().first_run_ns());
-    result.peak_memory_bytes = reply.benched().peak_memory_bytes();
-  }
-
-  void Unload() {
-    SessionRequest request;
-    request.mutable_unload();
-    Send(request);
-    Receive(SessionReply::kUnloaded);
-  }
-
- private:
-  RunResult ReceiveOutputs() {
-    const SessionReply reply = Receive(SessionReply::kRan);
-    std::vector<Bytes> following;
-    for (const int64_t size : FollowingSizes(reply.ran().outputs())) {
-      following.push_back(ReceiveBytes(size));
-    }
-    usable_ = true;
-    return {.outputs = UnpackTensors(reply.ran().outputs(), following),
-            .device_time = absl::Nanoseconds(reply.ran().device_time_ns())};
-  }
-
-  // Returns the count of bytes sent.
-  int64_t Upload(const Module& module, const proto::MissingBlobs& missing,
-                 const LoadOptions& options) {
-    int64_t total = 0;
-    for (const uint32_t index : missing.blobs()) {
-      if (index >= module.blobs.size()) Bug("the server asks for a blob that does not exist");
-      total += static_cast<int64_t>(module.blobs[index].size());
-    }
-    int64_t sent = 0;
-    for (const uint32_t index : missing.blobs()) {
-      SendBytes(module.blobs[index], [&](int64_t bytes) {
-        sent += bytes;
-        if (options.on_upload) options.on_upload(sent, total);
-      });
-    }
-    return total;
-  }
-
-  void StartCall(const SessionRequest& request, std::span<const Bytes> following) {
-    Send(request);
-    if (!following.empty()) Receive(SessionReply::kProceed);
-    for (const Bytes& bytes : following) SendBytes(bytes, [](int64_t) {});
-  }
-
-  void SendBytes(const Bytes& bytes, const std::function<void(int64_t)>& on_chunk) {
-    SessionRequest request;
-    for (size_t at = 0; at < bytes.size(); at += kChunkBytes) {
-      request.mutable_chunk()->assign(bytes.view().substr(at, kChunkBytes));
-      Send(request);
-      on_chunk(static_cast<int64_t>(request.chunk().size()));
-    }
-  }
-
-  Bytes ReceiveBytes(int64_t size) {
-    Bytes bytes = Bytes::Allocate(size);
-    for (int64_t at = 0; at < size;) {
-      const SessionReply reply = Receive(SessionReply::kChunk);
-      CheckChunk(reply.chunk(), size - at);
-      std::memcpy(bytes.mutable_data() + at, reply.chunk().data(), reply.chunk().size());
-      at += static_cast<int64_t>(reply.chunk().size());
-    }
-    return bytes;
-  }
-
-  void Send(const SessionRequest& request) {
-    usable_ = false;
-    // If the stream has closed, the reason is waiting to be read.
-    if (!stream_->Write(request, check_)) Receive(SessionReply::kFailure);
-  }
-
-  SessionReply Receive(SessionReply::KindCase kind) {
-    SessionReply reply = stream_->Read(check_);
-    Expect(reply, kind);
-    return reply;
-  }
-
-  void Expect(const SessionReply& reply, SessionReply::KindCase kind) {
-    if (reply.has_failure()) {
-      usable_ = !reply.failure().ends_session();
-      OrThrow(ToStatus(reply.failure()));
-    }
-    if (reply.kind_case() != kind) {
-      Bug("the server sent a reply of kind %d in place of %d", reply.kind_case(), kind);
-    }
-  }
-
-  const WaitCheck& check_;
-  std::unique_ptr<ClientStream> stream_;
-  bool usable_ = false;
-};
 
 class RemoteExecutable : public Executable {
  public:
@@ -201,8 +30,9 @@ class RemoteExecutable : public Executable {
       : connection_(std::move(connection)),
         device_(std::move(device)),
         module_(std::move(module)),
-        reload_{.threads = options.threads, .state = options.state},
-        report_(session_.emplace(*connection_, check_).Load(device_, module_, options)) {}
+        reload_{.threads = options.threads, .state = options.state, .title = options.title},
+        check_(CheckFor(options.cancelled)),
+        report_(Load(options)) {}
 
   ~RemoteExecutable() override {
     if (!session_ || !session_->usable()) return;
@@ -248,12 +78,9 @@ class RemoteExecutable : public Executable {
   }
 
  private:
-  static WaitCheck CheckFor(std::function<bool()> cancelled) {
-    return [cancelled = std::move(cancelled)] {
-      if (cancelled && cancelled()) {
-        throw Error(absl::StatusCode::kCancelled, "the call was cancelled");
-      }
-    };
+  LoadReport Load(const LoadOptions& options) {
+    return session_.emplace(connection_->OpenStream(check_), check_)
+        .Load(device_, module_, options);
   }
 
   // Makes `exchange` on a loaded session. `repeatable` says that the caller has seen none of it.
@@ -285,8 +112,7 @@ class RemoteExecutable : public Executable {
         return status;
       }
     }
-    absl::Status status =
-        Catch([&] { session_.emplace(*connection_, check_).Load(device_, module_, reload_); });
+    absl::Status status = Catch([&] { Load(reload_); });
     const bool loaded = status.ok();
     if (loaded) status = Catch(exchange);
     if (!loaded || !session_->usable()) DropSession();
@@ -306,7 +132,7 @@ class RemoteExecutable : public Executable {
 
   std::timed_mutex mutex_;
   // Of the call in progress.
-  WaitCheck check_ = [] {};
+  WaitCheck check_;
   // Empty once lost.
   std::optional<ClientSession> session_;
   // The links whose state that session holds, and those whose state went with an earlier one.
@@ -337,32 +163,67 @@ class RemoteDevice : public Device {
 class RemoteServer : public Server {
  public:
   explicit RemoteServer(std::shared_ptr<Connection> connection)
-      : connection_(std::move(connection)) {}
+      : connection_(std::move(connection)) {
+    const proto::ListDevicesReply reply = Ask({});
+    versions_ = reply.versions();
+    is_hub_ = reply.hub();
+  }
 
-  absl::StatusOr<DeviceList> ListDevices() override {
-    return Catch([&] {
-      const proto::ListDevicesReply reply = connection_->ListDevices();
-      CheckProtocols(OwnVersions(), reply.versions());
-      return DeviceList{{reply.devices().begin(), reply.devices().end()},
-                        {reply.notes().begin(), reply.notes().end()}};
-    });
+  absl::StatusOr<DeviceList> ListDevices() override { return List({}); }
+
+  absl::StatusOr<DeviceList> Pick(const std::string& selector) override {
+    proto::ListDevicesRequest request;
+    request.set_pick(selector);
+    return List(request);
   }
 
   std::unique_ptr<Device> Open(const proto::DeviceInfo& info) override {
     return std::make_unique<RemoteDevice>(connection_, info);
   }
 
+  std::shared_ptr<Connection> connection() override {
+    CheckServerSpeaks(kProtocolOfHubs, "this command", versions_);
+    return connection_;
+  }
+
+  bool is_hub() const override { return is_hub_; }
+
  private:
+  proto::ListDevicesReply Ask(proto::ListDevicesRequest request) {
+    *request.mutable_versions() = OwnVersions();
+    auto reply = connection_->Call<proto::ListDevicesReply>("DeviceService/ListDevices", request);
+    CheckProtocols(request.versions(), reply.versions());
+    return reply;
+  }
+
+  absl::StatusOr<DeviceList> List(const proto::ListDevicesRequest& request) {
+    return Catch([&] {
+      const proto::ListDevicesReply reply = Ask(request);
+      DeviceList list = {{reply.devices().begin(), reply.devices().end()},
+                         {reply.notes().begin(), reply.notes().end()},
+                         {reply.agents().begin(), reply.agents().end()},
+                         reply.picked()};
+      // An agent that is too old to list itself.
+      if (!reply.hub() && list.agents.empty() && !list.devices.empty()) {
+        proto::AgentInfo& agent = list.agents.emplace_back();
+        agent.set_name(AgentOf(list.devices.front().id()));
+        *agent.mutable_versions() = reply.versions();
+        agent.set_online(true);
+      }
+      return list;
+    });
+  }
+
   std::shared_ptr<Connection> connection_;
+  proto::Versions versions_;
+  bool is_hub_ = false;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Connect(const ConnectOptions& options) {
   return Catch([&]() -> std::unique_ptr<Server> {
-    auto server = std::make_unique<RemoteServer>(MakeConnection(options));
-    OrThrow(server->ListDevices());
-    return server;
+    return std::make_unique<RemoteServer>(MakeConnection(options));
   });
 }
 

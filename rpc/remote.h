@@ -5,6 +5,8 @@
 //                        or the device stayed busy past CallOptions::queue_timeout
 //   kAborted             the module crashed; the message names the signal
 //   kResourceExhausted   the module or a tensor is over one of the server's limits
+//   kUnauthenticated     the token is absent, unknown, revoked or expired
+//   kPermissionDenied    the token has the wrong role
 //   kFailedPrecondition  the two ends' versions do not fit; the message says which to upgrade
 //
 // None of them spoils an Executable: after a lost worker or link, its next call loads it again.
@@ -19,9 +21,12 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "device_agents/runtime/device.h"
-#include "proto/device.pb.h"
+#include "proto/device_service.pb.h"
+#include "rpc/tls.h"
 
 namespace ferry {
+
+class Connection;
 
 // A way to a server through a local socket. Safe to use from several threads.
 class Tunnel {
@@ -34,6 +39,17 @@ class Tunnel {
   virtual bool Open(const std::function<void()>& check) = 0;
 };
 
+// What a client shows a server. Any part may be empty.
+struct Credentials {
+  std::string token;
+  // With none, the link is not encrypted.
+  TlsFiles tls;
+  // Lets the token travel to another machine on a link that is not.
+  bool insecure = false;
+  // Who the caller is, where no token says.
+  std::string user;
+};
+
 struct ConnectOptions {
   // "HOST:PORT", with an IPv6 address in brackets. With a tunnel, it is only for messages.
   std::string address;
@@ -41,12 +57,20 @@ struct ConnectOptions {
   absl::Duration timeout = absl::Seconds(5);
   // Opened at first and after a lost link, and kept while anything uses the server.
   std::shared_ptr<Tunnel> tunnel;
+  Credentials credentials;
+  // Polled by calls outside a session; true ends them with kCancelled.
+  std::function<bool()> cancelled;
 };
 
 struct DeviceList {
+  // Those that are online.
   std::vector<proto::DeviceInfo> devices;
   // For people: why a kind has no device, or why one was left out.
   std::vector<std::string> notes;
+  // A hub lists those that are offline too, with the devices that they had.
+  std::vector<proto::AgentInfo> agents;
+  // The id of the device that the server chose for Pick(), if it did.
+  std::string picked;
 };
 
 // Whatever serves devices at an address. Safe to use from several threads.
@@ -61,10 +85,18 @@ class Server {
   virtual absl::StatusOr<DeviceList> ListCandidates(const std::string& /*selector*/) {
     return ListDevices();
   }
+  // The same, when one match is about to be used.
+  virtual absl::StatusOr<DeviceList> Pick(const std::string& selector) {
+    return ListCandidates(selector);
+  }
   // `info` comes from ListDevices(). The result does not need this object to stay alive. Each
   // Executable that it loads has a session of its own, and shares the module's blobs so that it
   // can load them again.
   virtual std::unique_ptr<Device> Open(const proto::DeviceInfo& info) = 0;
+
+  // For the other calls, which need protocol 3. Null if the devices are this process's own.
+  virtual std::shared_ptr<Connection> connection() { return nullptr; }
+  virtual bool is_hub() const { return false; }
 };
 
 // Returns once the server has answered and the versions of the two ends are known to fit. A

@@ -10,7 +10,9 @@ import pytest
 @pytest.fixture(autouse=True)
 def own_environment(tmp_path_factory, monkeypatch):
     """Keeps the user's server and caches out of every test."""
-    monkeypatch.delenv("FERRY_SERVER", raising=False)
+    for name in [name for name in os.environ if name.startswith("FERRY_")]:
+        if not name.startswith("FERRY_TEST"):
+            monkeypatch.delenv(name)
     monkeypatch.setenv("FERRY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
 
 

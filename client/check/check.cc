@@ -58,7 +58,7 @@ class Checker {
 
  private:
   Device& Host() {
-    if (!host_) host_ = OrThrow(OpenDevice("", "cpu", {}));
+    if (!host_) host_ = OrThrow(OpenDevice({}, "cpu"));
     return *host_;
   }
 

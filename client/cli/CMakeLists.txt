@@ -6,12 +6,16 @@ add_executable(ferry
   inputs.cc
   inspect.cc
   interrupt.cc
+  jobs.cc
   main.cc
   ops.cc
   options.cc
-  run.cc)
+  run.cc
+  tokens.cc)
 target_link_libraries(ferry PRIVATE ferry_client ferry_images CLI11::CLI11)
 target_precompile_headers(ferry REUSE_FROM ferry_headers)
+# Parsing flags takes no time, and optimising CLI11 takes a lot.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 if(NOT SKBUILD)
   install(TARGETS ferry)

@@ -125,8 +125,8 @@ void BenchCommand(const Flags& flags, Console& console) {
   const std::vector<std::string> precisions = absl::StrSplit(flags.precision, ',');
   for (const std::string& precision : precisions) OrThrow(ParsePrecision(precision));
   const InputFiles inputs = ReadInputs(flags);
-  const auto fleet = OrThrow(OpenFleet(flags.server, LoginHooksOf(console)));
-  const std::vector<proto::DeviceInfo> devices = OrThrow(SelectAll(*fleet, flags.devices));
+  const auto fleet = OrThrow(OpenFleet(LoginOf(flags, console)));
+  const std::vector<Match> devices = OrThrow(SelectAll(*fleet, flags.devices));
   std::vector<absl::StatusOr<Model>> models;
   for (const std::string& path : flags.models) models.push_back(OpenModel(path));
 
@@ -152,8 +152,8 @@ void BenchCommand(const Flags& flags, Console& console) {
     if (measured.ok() && !flags.json) console.Result(Format(report));
   };
   for (size_t i = 0; i < models.size(); ++i) {
-    for (const proto::DeviceInfo& device : devices) {
-      for (const std::string& precision : precisions) add_row(i, device, precision);
+    for (const Match& match : devices) {
+      for (const std::string& precision : precisions) add_row(i, match.device, precision);
     }
   }
   if (flags.json) console.Result(BenchJson(reports));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cli/console.h"
+#include "client/fleet.h"
 #include "client/images/preprocess.h"
 
 namespace ferry::cli {
@@ -25,7 +26,7 @@ struct Flags {
   std::vector<std::string> taps;
   std::string dump;
 
-  std::string server;
+  Login login;
   std::vector<std::string> devices = {"cpu"};
   int threads = 0;
   // In seconds; 0 sets no limit.
@@ -40,6 +41,13 @@ struct Flags {
   std::string labels;
 
   int runs = 0;
+
+  // Of jobs, tokens or agents.
+  std::vector<std::string> ids;
+  std::string role = "user";
+  std::string owner;
+  std::string expires;
+
   std::string op;
 };
 
@@ -49,6 +57,12 @@ void RunCommand(const Flags& flags, Console& console);
 void BenchCommand(const Flags& flags, Console& console);
 void InspectCommand(const Flags& flags, Console& console);
 void DevicesCommand(const Flags& flags, Console& console);
+void JobsCommand(const Flags& flags, Console& console);
+void CancelCommand(const Flags& flags, Console& console);
+void ForgetCommand(const Flags& flags, Console& console);
+void CreateTokenCommand(const Flags& flags, Console& console);
+void ListTokensCommand(const Flags& flags, Console& console);
+void RevokeTokenCommand(const Flags& flags, Console& console);
 void OpsCommand(const Flags& flags, Console& console);
 
 }  // namespace ferry::cli

@@ -83,8 +83,23 @@ class CommandBuilder {
   }
 
   void Server() {
-    Option("--server", flags_.server, "ADDRESS",
-           "An agent's HOST:PORT, or ssh://USER@BOARD (default: $FERRY_SERVER, else this process)");
+    Login& login = flags_.login;
+    Option(
+        "--server", login.address, "ADDRESS",
+        "A hub's or an agent's HOST:PORT, or ssh://USER@BOARD (default: $FERRY_SERVER, else this "
+        "process)");
+    for (CLI::Option* option : {
+             Option("--token-file", login.token_file, "FILE", "Default: the token in $FERRY_TOKEN"),
+             Option("--tls-ca", login.tls.ca, "FILE",
+                    "Use TLS, and trust this authority (default: $FERRY_TLS_CA)"),
+             Option("--tls-cert", login.tls.cert, "FILE",
+                    "For mutual TLS (default: $FERRY_TLS_CERT)"),
+             Option("--tls-key", login.tls.key, "FILE", "Its key (default: $FERRY_TLS_KEY)"),
+             app_.add_flag("--insecure", login.insecure,
+                           "Send the token to another machine with no TLS"),
+         }) {
+      option->group("Security");
+    }
   }
 
   CLI::Option* Device(const char* help) {
@@ -102,6 +117,10 @@ class CommandBuilder {
         ->check(AboveZero());
   }
 
+  void Ids(const char* name, const char* help) {
+    app_.add_option(name, flags_.ids, help)->required()->type_name("");
+  }
+
   void Json() { app_.add_flag("--json", flags_.json, "Print JSON"); }
 
  private:
@@ -109,15 +128,18 @@ class CommandBuilder {
   Flags& flags_;
 };
 
-// Parsing sets `chosen` and `flags`.
-void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
-  const auto add = [&](const char* name, Command command, const char* help, const char* examples) {
+// Adds commands under `app`. Parsing sets `chosen` and `flags`.
+auto Adder(CLI::App& app, Flags& flags, Command& chosen) {
+  return [&](const char* name, Command command, const char* help, const char* examples) {
     CLI::App& subcommand = *app.add_subcommand(name, help)->group("Commands");
     subcommand.footer(std::string("Examples:\n") + examples);
     subcommand.callback([&chosen, command] { chosen = command; });
     return CommandBuilder(subcommand, flags);
   };
+}
 
+void AddModelCommands(CLI::App& app, Flags& flags, Command& chosen) {
+  const auto add = Adder(app, flags, chosen);
   auto compile = add("compile", CompileCommand, "Compile a model into a .ferry module",
                      "  ferry compile resnet50.onnx\n"
                      "  ferry compile bert.onnx -o bert.ferry --dim batch=1 --target x86-64-v3");
@@ -167,17 +189,58 @@ void AddCommands(CLI::App& app, Flags& flags, Command& chosen) {
   inspect.Taps();
   inspect.Json();
 
-  auto devices = add("devices", DevicesCommand, "List the devices of a server, or of this machine",
-                     "  ferry devices --server board:7070");
-  devices.Server();
-  devices.Json();
-
   auto ops =
       add("ops", OpsCommand, "List the operators that graphs are built from, or describe one",
           "  ferry ops\n"
           "  ferry ops conv2d --json");
   ops.Option("NAME", flags.op, " ", "An operator");
   ops.Json();
+}
+
+void AddServerCommands(CLI::App& app, Flags& flags, Command& chosen) {
+  const auto add = Adder(app, flags, chosen);
+  auto devices = add("devices", DevicesCommand, "List the devices of a server, or of this machine",
+                     "  ferry devices --server hub:7070");
+  devices.Server();
+  devices.Json();
+
+  auto jobs = add("jobs", JobsCommand, "List who has a server's devices, and who waits for them",
+                  "  ferry jobs --server hub:7070");
+  jobs.Server();
+  jobs.Json();
+
+  auto cancel =
+      add("cancel", CancelCommand, "End jobs, running or waiting", "  ferry cancel rpi5-17");
+  cancel.Ids("JOB", "As `ferry jobs` lists them");
+  cancel.Server();
+
+  auto forget = add("forget", ForgetCommand, "Have a hub drop offline agents, and free their names",
+                    "  ferry forget rpi5");
+  forget.Ids("AGENT", "Their names");
+  forget.Server();
+}
+
+void AddTokenCommands(CLI::App& app, Flags& flags, Command& chosen) {
+  CLI::App& token = *app.add_subcommand("token", "Create, list or revoke a server's tokens");
+  const auto add = Adder(*token.group("Commands")->require_subcommand(1), flags, chosen);
+  auto create = add("create", CreateTokenCommand, "Make a token, and print its secret",
+                    "  ferry token create --owner ci --expires 90d\n"
+                    "  ferry token create --owner rack-2 --role agent > agent.token");
+  create.Option("--owner", flags.owner, "NAME", "Whose it is, as queues and the history show")
+      ->required();
+  create.Option("--role", flags.role, "ROLE", "user (the default), agent, inference or admin");
+  create.Option("--expires", flags.expires, "WHEN", "As 90d, 12h or 2030-01-31 (default: never)");
+  create.Server();
+  create.Json();
+
+  auto list = add("list", ListTokensCommand, "List the tokens", "  ferry token list");
+  list.Server();
+  list.Json();
+
+  auto revoke = add("revoke", RevokeTokenCommand, "Revoke tokens, and end their calls",
+                    "  ferry token revoke 3f9a01c2");
+  revoke.Ids("ID", "As `ferry token list` shows them");
+  revoke.Server();
 }
 
 int Main(int argc, char** argv) {
@@ -192,9 +255,11 @@ int Main(int argc, char** argv) {
       "  ferry run   resnet50.onnx --server 127.0.0.1:7070 --input photo.npy --output out.npz\n"
       "  ferry bench resnet50.onnx --server 127.0.0.1:7070\n\n"
       "Exit status: 0 done; 1 the work failed; 2 bad usage or input.");
-  Flags flags = {.server = DefaultServer()};
+  Flags flags = {.login = {.address = DefaultServer()}};
   Command command = nullptr;
-  AddCommands(app, flags, command);
+  AddModelCommands(app, flags, command);
+  AddServerCommands(app, flags, command);
+  AddTokenCommands(app, flags, command);
 
   Console console;
   try {

@@ -1,5 +1,8 @@
 #include "client/cli/options.h"
 
+#include <filesystem>
+
+#include "absl/strings/str_join.h"
 #include "client/cli/interrupt.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -27,6 +30,16 @@ auto TransferProgress(Console& console, const char* activity) {
   };
 }
 
+auto QueueNotes(Console& console) {
+  return [&console](const QueuePlace& place) {
+    if (place.place == 0) return;
+    const int64_t unnamed = place.place - std::ssize(place.ahead);
+    console.Note(absl::StrFormat("job %s is waiting at place %d, behind %s%s", place.job,
+                                 place.place, absl::StrJoin(place.ahead, ", "),
+                                 unnamed > 0 ? absl::StrFormat(" and %d more", unnamed) : ""));
+  };
+}
+
 }  // namespace
 
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
@@ -38,19 +51,32 @@ CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
 }
 
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console) {
-  return {.dims = ParseDims(flags.dims),
-          .precision = flags.precision,
-          .taps = flags.taps,
-          .exact_shapes = true,
-          .load = {.threads = flags.threads, .on_upload = TransferProgress(console, "uploading")},
-          .call = {.timeout = Limit(flags.timeout),
-                   .queue_timeout = Limit(flags.queue_timeout),
-                   .cancelled = Interrupted},
-          .on_compile = CompileProgress(console)};
+  return {
+      .dims = ParseDims(flags.dims),
+      .precision = flags.precision,
+      .taps = flags.taps,
+      .exact_shapes = true,
+      .load = {.threads = flags.threads,
+               .on_upload = TransferProgress(console, "uploading"),
+               .title = Printable(std::filesystem::path(flags.models.front()).filename().string())},
+      .call = {.timeout = Limit(flags.timeout),
+               .queue_timeout = Limit(flags.queue_timeout),
+               .cancelled = Interrupted,
+               .on_queue = QueueNotes(console)},
+      .on_compile = CompileProgress(console)};
 }
 
-LoginHooks LoginHooksOf(Console& console) {
-  return {.cancelled = Interrupted, .on_copy = TransferProgress(console, "copying the agent")};
+Login LoginOf(const Flags& flags, Console& console) {
+  Login login = flags.login;
+  login.hooks = {.cancelled = Interrupted,
+                 .on_copy = TransferProgress(console, "copying the agent")};
+  return login;
+}
+
+std::unique_ptr<Server> RequireServer(const Flags& flags, Console& console) {
+  if (flags.login.address.empty())
+    Fail("this command needs a server; pass --server, or set FERRY_SERVER");
+  return OrThrow(OpenFleet(LoginOf(flags, console)));
 }
 
 void StopIfInterrupted() {

@@ -2,18 +2,20 @@
 
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "client/cli/commands.h"
 #include "client/session.h"
-#include "client/ssh/ssh_tunnel.h"
 
 namespace ferry::cli {
 
 // With no targets.
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console);
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console);
-LoginHooks LoginHooksOf(Console& console);
+Login LoginOf(const Flags& flags, Console& console);
+// For the commands that make sense only with a server.
+std::unique_ptr<Server> RequireServer(const Flags& flags, Console& console);
 
 void StopIfInterrupted();
 

@@ -60,7 +60,8 @@ std::string DescribeRun(const Flags& flags, const Session& session, const Output
       absl::StrFormat("ran on %s (%s) in %s", Printable(session.device().id()),
                       FormatTarget(Printable(outputs.load.target), outputs.load.threads),
                       FormatMilliseconds(absl::ToDoubleMilliseconds(outputs.device_time)));
-  if (!flags.server.empty()) text += "; uploaded " + FormatBytes(outputs.load.uploaded_bytes);
+  if (!flags.login.address.empty())
+    text += "; uploaded " + FormatBytes(outputs.load.uploaded_bytes);
   if (!flags.output.empty()) text += "; wrote " + Printable(flags.output);
   return text + "\n";
 }
@@ -103,7 +104,7 @@ void RunCommand(const Flags& flags, Console& console) {
   const std::optional<CheckOptions> check = CheckOptionsOf(flags, model);
   const auto labels = flags.labels.empty() ? std::vector<std::string>() : ReadLabels(flags.labels);
 
-  auto device = OrThrow(OpenDevice(flags.server, flags.devices.front(), LoginHooksOf(console)));
+  auto device = OrThrow(OpenDevice(LoginOf(flags, console), flags.devices.front()));
   const auto session = OrThrow(Session::Create(model, std::move(device), options));
   const Outputs outputs = OrThrow(session->Run(feeds));
   std::string text = DescribeOutputs(outputs.tensors, /*values=*/flags.output.empty());

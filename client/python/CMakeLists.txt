@@ -21,7 +21,7 @@ target_link_options(ferry_python PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)
   install(TARGETS ferry_python LIBRARY DESTINATION ferry)
-  install(TARGETS ferry ferry-agent RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS ferry ferry-agent ferry-server RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()
   # With links to the sources beside the extension, PYTHONPATH=build/python finds the package.
   file(MAKE_DIRECTORY ${package})

@@ -15,6 +15,7 @@
 #include "client/session.h"
 #include "common/module_file.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "common/version.h"
 
 namespace ferry::python {
@@ -70,17 +71,21 @@ Model CompileNamed(const Model& model, const std::vector<std::string>& targets,
 std::unique_ptr<Session> OpenSession(const Model& model, const std::string& selector,
                                      const std::optional<std::string>& server, int threads,
                                      const nb::dict& dims, const std::string& precision,
-                                     double timeout, double queue_timeout, const nb::dict& state) {
+                                     double timeout, double queue_timeout, const nb::dict& state,
+                                     const std::string& token, const std::vector<std::string>& tls,
+                                     nb::handle title) {
   SessionOptions options = {.dims = ToDims(dims),
                             .precision = precision,
-                            .load = {.threads = threads},
+                            .load = {.threads = threads, .title = Printable(FromText(title))},
                             .call = {.timeout = absl::Seconds(timeout),
                                      .queue_timeout = absl::Seconds(queue_timeout),
                                      .cancelled = SignalRaised}};
   for (const auto [input, output] : state) options.state[FromText(input)] = FromText(output);
-  const std::string address = server.value_or(DefaultServer());
-  std::unique_ptr<Device> device =
-      Unlocked([&] { return OpenDevice(address, selector, {.cancelled = SignalRaised}); });
+  const Login login = {.address = server.value_or(DefaultServer()),
+                       .token = token,
+                       .tls = {tls.at(0), tls.at(1), tls.at(2)},
+                       .hooks = {.cancelled = SignalRaised}};
+  std::unique_ptr<Device> device = Unlocked([&] { return OpenDevice(login, selector); });
   return Unlocked([&] { return Session::Create(model, std::move(device), options); });
 }
 
@@ -137,7 +142,8 @@ void Define(nb::module_& native) {
 
   nb::class_<Session>(native, "Session")
       .def_static("open", OpenSession, "model"_a, "device"_a, "server"_a.none(), "threads"_a,
-                  "dims"_a, "precision"_a, "timeout"_a, "queue_timeout"_a, "state"_a)
+                  "dims"_a, "precision"_a, "timeout"_a, "queue_timeout"_a, "state"_a, "token"_a,
+                  "tls"_a, "title"_a)
       .def("device", [](const Session& session) { return ToText(session.device().id()); })
       .def("inputs", [](const Session& session) { return ToPorts(session.inputs()); })
       .def("outputs", [](const Session& session) { return ToPorts(session.outputs()); })

@@ -1,9 +1,11 @@
 add_executable(ferry-agent
   agent.cc
   channel.cc
+  data_folder.cc
   device_queue.cc
   flags.cc
   main.cc
+  membership.cc
   run_module.cc
   session.cc
   spawner.cc

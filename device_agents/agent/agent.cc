@@ -35,24 +35,29 @@ proto::ListDevicesReply FindDevices(Spawner& spawner, const std::string& kind) {
   return reply.devices();
 }
 
-proto::ListDevicesReply FindDevices(Spawner& spawner) {
+proto::ListDevicesReply Offer(const std::string& name, Spawner& spawner) {
   proto::ListDevicesReply all;
+  *all.mutable_versions() = OwnVersions();
+  proto::AgentInfo& self = *all.add_agents();
+  self.set_name(name);
+  *self.mutable_versions() = OwnVersions();
+  self.set_online(true);
   for (const std::string& kind : LocalKinds()) all.MergeFrom(FindDevices(spawner, kind));
   return all;
 }
 
 }  // namespace
 
-Agent::Agent(Spawner& spawner, BlobCache& cache, int64_t input_limit_bytes)
-    : found_(FindDevices(spawner)),
+Agent::Agent(const std::string& name, Spawner& spawner, BlobCache& cache, int64_t input_limit_bytes)
+    : found_(Offer(name, spawner)),
       machine_{.spawner = spawner,
                .cache = cache,
                .devices = {found_.devices().begin(), found_.devices().end()},
-               .input_limit_bytes = input_limit_bytes} {}
+               .input_limit_bytes = input_limit_bytes,
+               .queue = DeviceQueue(name)} {}
 
-proto::ListDevicesReply Agent::ListDevices() {
+proto::ListDevicesReply Agent::ListDevices(const proto::ListDevicesRequest& /*request*/) {
   proto::ListDevicesReply reply = found_;
-  *reply.mutable_versions() = OwnVersions();
   for (int index = 0; index < std::ssize(machine_.devices); ++index) {
     reply.mutable_devices(index)->set_busy(machine_.queue.Busy(index));
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "device_agents/agent/session.h"
 #include "device_agents/agent/spawner.h"
@@ -14,15 +15,17 @@ namespace ferry {
 class Agent : public Service {
  public:
   // Has workers list the devices. Throws Error.
-  Agent(Spawner& spawner, BlobCache& cache, int64_t input_limit_bytes);
+  Agent(const std::string& name, Spawner& spawner, BlobCache& cache, int64_t input_limit_bytes);
 
-  proto::ListDevicesReply ListDevices() override;
+  proto::ListDevicesReply ListDevices(const proto::ListDevicesRequest& request) override;
   void Serve(ServerStream& stream) override;
+  proto::JobList ListJobs() override { return machine_.queue.Jobs(); }
+  void CancelJob(const proto::Job& job, const std::string& user) override {
+    machine_.queue.Cancel(job.id(), user);
+  }
 
-  // Neither waits: Idle() says when the calls have ended.
-  void Drain() { machine_.phase = Machine::Phase::kDraining; }
-  void Stop() { machine_.phase = Machine::Phase::kStopping; }
-  bool Idle() const { return machine_.exchanges_in_progress == 0; }
+  DeviceQueue& queue() { return machine_.queue; }
+  Lifecycle& lifecycle() { return machine_.lifecycle; }
 
  private:
   const proto::ListDevicesReply found_;

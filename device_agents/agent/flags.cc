@@ -11,13 +11,15 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "common/cache_root.h"
+#include "common/environment.h"
 #include "common/exit_status.h"
 #include "common/host_cpu.h"
 #include "common/status.h"
 #include "common/version.h"
 #include "device_agents/runtime/selector.h"
+#include "rpc/address.h"
+#include "rpc/daemon.h"
 
 namespace ferry {
 namespace {
@@ -30,32 +32,10 @@ constexpr const char* kFooter = R"(A SIZE is a count of bytes, or of K, M, G or 
 Examples:
   ferry-agent --listen 127.0.0.1:7070
   ferry-agent --listen 127.0.0.1:0 --name bench1 --label room=lab --cache-size 20G
+  ferry-agent --join hub:7070 --tls-ca hub-ca.pem --token-file agent.token --label board=rpi5
   ferry-agent run model.ferry --input x.npy    (with no network; see ferry-agent run --help)
 
 SIGTERM or SIGINT lets running calls finish, then exits; a second one stops them.)";
-
-int64_t ParseSize(const char* flag, const std::string& text) {
-  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
-  const std::string unit = absl::AsciiStrToUpper(text.substr(digits));
-  int64_t count = 0;
-  if (absl::SimpleAtoi(text.substr(0, digits), &count) && count > 0) {
-    int shift = 0;
-    for (const std::string prefix : {"", "K", "M", "G", "T"}) {
-      const bool named =
-          unit == prefix || unit == prefix + "B" || (shift > 0 && unit == prefix + "IB");
-      if (named && count <= INT64_MAX >> shift) return count << shift;
-      shift += 10;
-    }
-  }
-  Fail("%s: \"%s\" is not a size; write a whole number above 0, such as 4096, 500M or 8G", flag,
-       text);
-}
-
-// Names and labels appear in device selectors, whose punctuation they must not contain.
-bool IsPlainCharacter(char c) { return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_'; }
-bool IsPlain(const std::string& text) {
-  return !text.empty() && std::ranges::all_of(text, IsPlainCharacter);
-}
 
 std::map<std::string, std::string> ParseLabels(const std::vector<std::string>& texts) {
   std::map<std::string, std::string> labels;
@@ -64,7 +44,7 @@ std::map<std::string, std::string> ParseLabels(const std::vector<std::string>& t
     const std::string key = text.substr(0, equals);
     const std::string value = equals == std::string::npos ? "" : text.substr(equals + 1);
     const auto allowed = [](char c) { return absl::ascii_isprint(c) && c != ','; };
-    if (!IsPlain(key) || value.empty() || !std::ranges::all_of(value, allowed)) {
+    if (!IsPlainName(key) || value.empty() || !std::ranges::all_of(value, allowed)) {
       Fail(
           "--label: \"%s\" is not KEY=VALUE, such as board=rpi5; a key has letters, digits, '.', "
           "'-' and '_', and a value is printable ASCII with no comma",
@@ -79,12 +59,11 @@ std::string DefaultName() {
   std::array<char, HOST_NAME_MAX + 1> buffer{};
   gethostname(buffer.data(), buffer.size() - 1);
   const std::string host = buffer.data();
-  return IsPlain(host) && CanNameAgent(host) ? host : "agent";
+  return CanNameAgent(host) ? host : "agent";
 }
 
-std::string DefaultCacheDir() {
-  const std::filesystem::path root = CacheRoot();
-  if (root.empty()) Fail("there is no home folder to keep a cache in; pass --cache-dir");
+std::string FolderUnder(const std::filesystem::path& root) {
+  if (root.empty()) Fail("there is no home folder to keep files in; pass --cache-dir");
   return root / "agent";
 }
 
@@ -125,10 +104,20 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   std::string cache_size = "4G";
   std::string max_input_size = "16G";
   app.add_option("--listen", flags.listen, "Where to serve; port 0 picks a free port")
+      ->type_name("HOST:PORT");
+  app.add_option("--join", flags.join, "Serve through this hub instead, and listen on no port")
       ->type_name("HOST:PORT")
-      ->required();
+      ->allow_extra_args(false);
+  const auto file = [&](const char* name, std::string& path, const char* help) {
+    app.add_option(name, path, help)->type_name("FILE");
+  };
+  file("--token-file", flags.token_file,
+       "The token to show a hub, or to ask of clients (default: $FERRY_TOKEN)");
+  file("--tls-cert", flags.tls.cert, "The agent's certificate, in PEM form");
+  file("--tls-key", flags.tls.key, "Its private key");
+  file("--tls-ca", flags.tls.ca, "The authority of the hub's certificate, or of clients' own");
   app.add_flag("--insecure", flags.insecure,
-               "Allow an address beyond loopback. Whoever can reach it can run any code here");
+               "Listen beyond loopback without both TLS and a token, or send a token with no TLS");
   app.add_option("--name", flags.name, "The AGENT in its devices' ids (default: the host name)")
       ->type_name("NAME");
   app.add_option("--label", labels, "A label to select its devices by; may be repeated")
@@ -136,6 +125,10 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
       ->allow_extra_args(false);
   app.add_option("--cache-dir", flags.cache_dir,
                  "Where to keep code and weights (default: ~/.cache/ferry/agent)")
+      ->type_name("DIR");
+  app.add_option("--data-dir", flags.data_dir,
+                 "Where to keep its key and tokens (default: a --cache-dir that is given, else "
+                 "~/.local/share/ferry/agent)")
       ->type_name("DIR");
   app.add_option("--cache-size", cache_size, "The most that the cache holds")
       ->type_name("SIZE")
@@ -151,7 +144,12 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   app.get_formatter()->column_width(32);
   app.parse(argc, argv);
 
-  if (!IsPlain(flags.name) || !CanNameAgent(flags.name)) {
+  if (flags.listen.empty() == flags.join.empty()) {
+    Fail("give either --listen HOST:PORT or --join HOST:PORT; see ferry-agent --help");
+  }
+  for (const std::string& address : flags.join) ParseAddress(address);
+  if (!flags.join.empty() && flags.tls.ca.empty()) flags.tls.ca = Environment("FERRY_TLS_CA");
+  if (!CanNameAgent(flags.name)) {
     Fail(
         "--name: \"%s\" cannot name an agent; use letters, digits, '.', '-' and '_', and neither "
         "\"all\" nor a kind of device",
@@ -160,9 +158,12 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   flags.labels = ParseLabels(labels);
   // Refuses cores that are not there.
   DescribeHostCpu(flags.cpu.cores);
-  if (flags.cache_dir.empty()) flags.cache_dir = DefaultCacheDir();
-  flags.cache_bytes = ParseSize("--cache-size", cache_size);
-  flags.input_limit_bytes = ParseSize("--max-input-size", max_input_size);
+  if (flags.data_dir.empty()) {
+    flags.data_dir = flags.cache_dir.empty() ? FolderUnder(DataRoot()) : flags.cache_dir;
+  }
+  if (flags.cache_dir.empty()) flags.cache_dir = FolderUnder(CacheRoot());
+  flags.cache_bytes = ParseByteSize("--cache-size", cache_size);
+  flags.input_limit_bytes = ParseByteSize("--max-input-size", max_input_size);
   return flags;
 }
 

@@ -9,14 +9,19 @@
 #include <vector>
 
 #include "device_agents/cpu/cpu_device.h"
+#include "rpc/tls.h"
 
 namespace ferry {
 
 struct AgentFlags {
   std::string listen;
+  std::vector<std::string> join;
   bool insecure = false;
+  std::string token_file;
+  TlsFiles tls;
   std::string name;
   std::map<std::string, std::string> labels;
+  std::string data_dir;
   std::string cache_dir;
   int64_t cache_bytes = 0;
   int64_t input_limit_bytes = 0;

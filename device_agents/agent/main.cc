@@ -1,65 +1,37 @@
 // ferry-agent: serves this machine's devices until a signal ends it, or runs one module.
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
+#include <cstring>
 #include <iostream>
+#include <list>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <variant>
 
+#include "absl/cleanup/cleanup.h"
 #include "common/exit_status.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "device_agents/agent/agent.h"
+#include "device_agents/agent/data_folder.h"
 #include "device_agents/agent/flags.h"
+#include "device_agents/agent/membership.h"
 #include "device_agents/agent/run_module.h"
 #include "device_agents/agent/spawner.h"
 #include "device_agents/agent/worker.h"
-#include "device_agents/runtime/watchdog.h"
 #include "rpc/blob_cache.h"
+#include "rpc/daemon.h"
 #include "rpc/listener.h"
+#include "rpc/secrets.h"
 
 namespace ferry {
 namespace {
-
-// For running calls to finish in, after a signal. Short of the 30 s that Kubernetes allows.
-constexpr absl::Duration kDrainTime = absl::Seconds(10);
-// For the calls that were then stopped to tell their clients.
-constexpr absl::Duration kStopTime = absl::Seconds(1);
-
-// They are taken with sigwait() by the main thread. The helper and the workers keep them blocked,
-// so that a signal to the whole process group, such as a terminal's, drains too.
-sigset_t BlockSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGCHLD}) sigaddset(&signals, signal);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  // A limit on the size of files must fail one upload, not the agent.
-  std::signal(SIGXFSZ, SIG_IGN);
-  return signals;
-}
-
-// A session takes three descriptors, and the usual soft limit is 1024.
-void RaiseDescriptorLimit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-// Returns early on another signal.
-void AwaitIdle(const Agent& agent, absl::Duration limit, const sigset_t& signals) {
-  const timespec interval = absl::ToTimespec(kCheckInterval);
-  const absl::Duration end = MonotonicTime() + limit;
-  while (!agent.Idle() && MonotonicTime() < end) {
-    const int signal = sigtimedwait(&signals, nullptr, &interval);
-    if (signal == SIGTERM || signal == SIGINT) return;
-  }
-}
 
 // So that an agent started over ssh ends with the connection, whatever ends that.
 void StopWithStdin() {
@@ -70,20 +42,8 @@ void StopWithStdin() {
   }).detach();
 }
 
-void Serve(const AgentFlags& flags) {
-  const ListenAddress address = OrThrow(ListenAddress::Check(flags.listen, flags.insecure));
-  const sigset_t signals = BlockSignals();
-  RaiseDescriptorLimit();
-  Spawner spawner([&](FileDescriptor socket) { WorkerMain(std::move(socket), flags); });
-  if (flags.tunnelled) StopWithStdin();
-  BlobCache cache(flags.cache_dir, flags.cache_bytes);
-  Agent agent(spawner, cache, flags.input_limit_bytes);
-  const std::unique_ptr<Listener> listener = OrThrow(Listen(address, agent, flags.tunnelled));
-  if (!IsLoopback(address.numeric())) {
-    std::cerr << "warning: whoever can reach this port can run any code on this machine\n";
-  }
-  std::cout << "listening on " << ToString(listener->address()) << '\n' << std::flush;
-
+// Returns once the agent has drained.
+void AwaitEnd(Agent& agent, const Spawner& spawner, const sigset_t& signals) {
   int signal = 0;
   while (sigwait(&signals, &signal) != 0 || signal == SIGCHLD) {
     if (!spawner.Alive()) {
@@ -91,10 +51,68 @@ void Serve(const AgentFlags& flags) {
                   "the process that starts workers was killed; start the agent again");
     }
   }
-  agent.Drain();
-  AwaitIdle(agent, kDrainTime, signals);
-  agent.Stop();
-  AwaitIdle(agent, kStopTime, signals);
+  Drain(agent.lifecycle(), signals);
+}
+
+void ServeOnPort(const AgentFlags& flags, Spawner& spawner, const sigset_t& signals) {
+  std::optional<ServerTls> tls;
+  if (!flags.tls.empty()) tls.emplace(flags.tls);
+  TokenFile tokens(flags.data_dir, flags.name);
+  // Through a tunnel, ssh has decided who may call.
+  Access access = flags.tunnelled ? Access() : Access(tokens, ReadToken(flags.token_file));
+  const bool guarded = tls && !access.is_open();
+  const ListenAddress address =
+      OrThrow(ListenAddress::Check(flags.listen, guarded || flags.insecure));
+  if (flags.tunnelled) StopWithStdin();
+
+  BlobCache cache(flags.cache_dir, flags.cache_bytes);
+  Agent agent(flags.name, spawner, cache, flags.input_limit_bytes);
+  const std::unique_ptr<Listener> listener = OrThrow(
+      Listen(address, agent, access, {.tls = tls ? &*tls : nullptr, .tunnelled = flags.tunnelled}));
+  if (!guarded && !IsLoopback(address.numeric())) {
+    Log("warning: whoever can reach this port, or watch its traffic, can run any code here");
+  }
+  Announce("listening on " + ToString(listener->address()));
+  AwaitEnd(agent, spawner, signals);
+}
+
+void ServeHubs(const AgentFlags& flags, Spawner& spawner, const sigset_t& signals) {
+  const auto credentials = [&] {
+    return Credentials{ReadToken(flags.token_file), flags.tls, flags.insecure};
+  };
+  const std::string key = AgentKey(flags.data_dir, flags.name);
+  BlobCache cache(flags.cache_dir, flags.cache_bytes);
+  Agent agent(flags.name, spawner, cache, flags.input_limit_bytes);
+
+  std::mutex mutex;
+  absl::Status refusal;
+  const auto on_refusal = [&](const absl::Status& status) {
+    const std::scoped_lock lock(mutex);
+    if (refusal.ok()) kill(getpid(), SIGTERM);
+    refusal.Update(status);
+  };
+  std::list<Membership> memberships;
+  const absl::Cleanup stop = [&] { agent.lifecycle().phase = Lifecycle::Phase::kStopped; };
+  for (const std::string& address : flags.join) {
+    if (flags.tls.empty() && !IsThisMachine(address)) {
+      Log("warning: with no --tls-ca, whoever can pose as " + address + " can run any code here");
+    }
+    memberships.emplace_back(
+        agent, Membership::Options{address, flags.name, key, credentials, on_refusal});
+  }
+  AwaitEnd(agent, spawner, signals);
+  const std::scoped_lock lock(mutex);
+  OrThrow(refusal);
+}
+
+void Serve(const AgentFlags& flags) {
+  const sigset_t signals = BecomeDaemon();
+  Spawner spawner([&](FileDescriptor socket) {
+    // A module's code must not find it.
+    if (char* token = std::getenv("FERRY_TOKEN")) std::memset(token, 0, std::strlen(token));
+    WorkerMain(std::move(socket), flags);
+  });
+  flags.join.empty() ? ServeOnPort(flags, spawner, signals) : ServeHubs(flags, spawner, signals);
 }
 
 }  // namespace

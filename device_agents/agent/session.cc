@@ -3,18 +3,20 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
-#include "common/hash.h"
 #include "common/host_limits.h"
 #include "common/status.h"
-#include "device_agents/runtime/variant.h"
+#include "common/text.h"
 #include "device_agents/runtime/watchdog.h"
 #include "proto/worker.pb.h"
+#include "rpc/blob_transfer.h"
 #include "rpc/protocol.h"
+#include "rpc/server_session.h"
 
 namespace ferry {
 namespace {
@@ -28,120 +30,75 @@ using proto::WorkerRequest;
 // is inside one, and is killed. It covers the work around an execution, such as taking memory.
 constexpr absl::Duration kTimeoutGrace = absl::Seconds(1);
 
-// An error that leaves the session as it was. Any other ends it.
-class Refusal : public Error {
+constexpr size_t kMaxTitleCharacters = 200;
+
+class Session : public ServerSession {
  public:
-  explicit Refusal(const absl::Status& status)
-      : Error(status.code(), std::string(status.message())) {}
-};
-
-[[noreturn]] void ClientGone() { throw Error(StatusCode::kCancelled, "the client has gone"); }
-
-[[noreturn]] void ShuttingDown() {
-  throw Error(StatusCode::kUnavailable, "the agent is shutting down; try again when it is back");
-}
-
-// Keeps only the variant that will run, and empties the blobs that it does not use, so that a
-// module for several targets costs no more to send than a module for one.
-void KeepVariant(proto::Manifest& manifest, proto::Variant variant) {
-  std::vector<bool> used(manifest.blobs_size());
-  const auto use = [&](uint32_t blob) {
-    if (blob < used.size()) used[blob] = true;
-  };
-  use(variant.code_blob());
-  for (const proto::Buffer& buffer : variant.buffers()) {
-    if (buffer.has_constant()) use(buffer.constant().blob());
-  }
-  for (int index = 0; index < manifest.blobs_size(); ++index) {
-    if (used[index]) continue;
-    manifest.mutable_blobs(index)->set_hash(Sha256(""));
-    manifest.mutable_blobs(index)->set_bytes(0);
-  }
-  manifest.clear_variants();
-  *manifest.add_variants() = std::move(variant);
-}
-
-class Session {
- public:
-  Session(Machine& machine, ServerStream& stream) : machine_(machine), stream_(stream) {}
-
-  void Serve() {
-    SessionRequest request;
-    for (bool open = true; open && stream_.Read(request);) {
-      // Counted before the phase is read, so that a drain either sees it or refuses it.
-      ++machine_.exchanges_in_progress;
-      if (const absl::Status status = Catch([&] { Exchange(request); }); !status.ok()) {
-        // First, so that the client can count on the worker having gone.
-        Unload();
-        stream_.Write(FailureReply(status, /*ends_session=*/true));
-        open = false;
-      }
-      --machine_.exchanges_in_progress;
-    }
-  }
+  Session(Machine& machine, ServerStream& stream)
+      : ServerSession(machine.lifecycle, stream), machine_(machine) {}
 
  private:
-  void Exchange(SessionRequest& request) {
-    if (machine_.phase != Machine::Phase::kServing) ShuttingDown();
-    if (greeted_ == request.has_hello()) Fail("protocol error: a session starts with one hello");
-    try {
-      Answer(request);
-    } catch (const Refusal& refusal) {
-      Write(FailureReply({refusal.code(), refusal.what()}));
-    } catch (const ChannelClosed&) {
-      throw worker_->Explain(machine_.devices[device_].id());
-    }
-  }
-
-  void Answer(SessionRequest& request) {
-    switch (request.kind_case()) {
-      case SessionRequest::kHello: return Greet(request.hello());
-      case SessionRequest::kLoad: return Load(*request.mutable_load());
-      case SessionRequest::kRun: return Run(*request.mutable_run());
-      case SessionRequest::kBench: return Bench(*request.mutable_bench());
-      case SessionRequest::kState: return State(*request.mutable_state());
-      case SessionRequest::kUnload: {
-        Unload();
-        SessionReply reply;
-        reply.mutable_unloaded();
-        return Write(reply);
-      }
-      case SessionRequest::kChunk: Fail("protocol error: a chunk that nothing awaits");
-      case SessionRequest::KIND_NOT_SET:
-        Unsupported("the server (TensorFerry %s) does not know this request; upgrade the server",
-                    OwnVersions().release());
-    }
-  }
-
-  void Greet(const proto::Versions& client) {
-    SessionReply reply;
-    *reply.mutable_hello() = OwnVersions();
-    CheckProtocols(client, reply.hello());
-    greeted_ = true;
-    Write(reply);
-  }
-
-  void Load(proto::LoadRequest& request) {
-    Unload();
-    CheckModuleFormat(request.module_format(), OwnVersions());
+  void Load(proto::LoadRequest& request) override {
     device_ = FindDevice(request.device());
-    proto::Manifest& manifest = *request.mutable_manifest();
-    KeepVariant(manifest,
-                manifest.variants(OrThrow(ChooseVariant(manifest, machine_.devices[device_]))));
-    const std::vector<proto::BlobInfo> blobs(manifest.blobs().begin(), manifest.blobs().end());
-    ReceiveBlobs(blobs);
+    KeepVariantFor(machine_.devices[device_], *request.mutable_manifest());
+    lease_ = ReceiveBlobs(machine_.cache, request.manifest());
+    proto::Job about;
+    about.set_device(request.device());
+    about.set_user(caller().user);
+    about.set_model(std::string(FirstCharacters(Printable(request.title()), kMaxTitleCharacters)));
+    job_.emplace(machine_.queue, std::move(about));
 
     worker_ = machine_.spawner.Spawn([this] { Check(); });
     WorkerRequest load;
     load.mutable_load()->Swap(&request);
-    worker_->channel().Send(load);
-    for (const proto::BlobInfo& blob : blobs) {
-      if (blob.bytes() > 0)
-        worker_->channel().SendDescriptors(std::array{lease_->Open(blob).get()});
+    WithWorker([&] {
+      worker_->channel().Send(load);
+      for (const proto::BlobInfo& blob : load.load().manifest().blobs()) {
+        if (blob.bytes() > 0)
+          worker_->channel().SendDescriptors(std::array{lease_->Open(blob).get()});
+      }
+      const SessionReply reply = FromWorker();
+      if (reply.has_failure()) OrThrow(ToStatus(reply.failure()));
+      Write(reply);
+    });
+  }
+
+  void Call(SessionRequest& request) override {
+    WithWorker([&] {
+      ReceiveInputs(InputsOf(request));
+      WorkerRequest call;
+      if (request.has_run()) {
+        call.mutable_run()->Swap(request.mutable_run());
+        PassOnOutputs(Execute(call, "run", device_, call.run().limits()));
+      } else if (request.has_state()) {
+        call.mutable_state()->Swap(request.mutable_state());
+        PassOnOutputs(Execute(call, "state", device_, call.state().limits()));
+      } else {
+        call.mutable_bench()->Swap(request.mutable_bench());
+        Write(Execute(call, "bench", DeviceQueue::kWholeMachine, call.bench().limits()));
+      }
+    });
+  }
+
+  void Unload() override {
+    worker_.reset();
+    lease_.reset();
+    job_.reset();
+  }
+
+  void Check() override {
+    ServerSession::Check();
+    if (job_) job_->CheckNotCancelled();
+    if (MonotonicTime() - last_heard_ > timeout_ + kTimeoutGrace) throw TimeoutError(timeout_);
+  }
+
+  template <typename Body>
+  void WithWorker(const Body& body) {
+    try {
+      body();
+    } catch (const ChannelClosed&) {
+      throw worker_->Explain(machine_.devices[device_].id());
     }
-    const SessionReply reply = FromWorker();
-    if (reply.has_failure()) OrThrow(ToStatus(reply.failure()));
-    Write(reply);
   }
 
   int FindDevice(const std::string& id) const {
@@ -154,40 +111,6 @@ class Session {
                                   absl::StrJoin(ids, ", ")));
     }
     return static_cast<int>(found - ids.begin());
-  }
-
-  void ReceiveBlobs(std::span<const proto::BlobInfo> blobs) {
-    lease_ = machine_.cache.Reserve(blobs, [this] { Check(); });
-    SessionReply reply;
-    proto::MissingBlobs& missing = *reply.mutable_missing_blobs();
-    for (const uint32_t index : lease_->missing()) {
-      if (blobs[index].bytes() > 0) missing.add_blobs(index);
-    }
-    Write(reply);
-    for (const uint32_t index : lease_->missing()) {
-      lease_->Store(blobs[index], [this] { return ReadChunk(); });
-    }
-  }
-
-  void Unload() {
-    worker_.reset();
-    lease_.reset();
-  }
-
-  void Run(proto::RunRequest& request) {
-    ReceiveInputs(request.inputs());
-    const CallOptions limits = ToCallOptions(request.limits());
-    WorkerRequest run;
-    run.mutable_run()->Swap(&request);
-    PassOnOutputs(Execute(run, device_, limits));
-  }
-
-  void State(proto::StateRequest& request) {
-    ReceiveInputs(request.inputs());
-    const CallOptions limits = ToCallOptions(request.limits());
-    WorkerRequest state;
-    state.mutable_state()->Swap(&request);
-    PassOnOutputs(Execute(state, device_, limits));
   }
 
   void PassOnOutputs(const SessionReply& reply) {
@@ -205,14 +128,6 @@ class Session {
     }
   }
 
-  void Bench(proto::BenchRequest& request) {
-    ReceiveInputs(request.inputs());
-    const CallOptions limits = ToCallOptions(request.limits());
-    WorkerRequest bench;
-    bench.mutable_bench()->Swap(&request);
-    Write(Execute(bench, DeviceQueue::kWholeMachine, limits));
-  }
-
   // Passes on the inputs that follow in chunks. The agent never holds more than one chunk of them,
   // and the call has no turn yet, so a slow link keeps nobody waiting.
   void ReceiveInputs(const TensorMessages& inputs) {
@@ -226,8 +141,7 @@ class Session {
     Write(Stage(sizes));
     for (int64_t awaited : sizes) {
       while (awaited > 0) {
-        const std::string_view chunk = ReadChunk();
-        CheckChunk(chunk, awaited);
+        const std::string& chunk = ReadChunk(awaited).chunk();
         worker_->channel().SendBytes(chunk);
         awaited -= static_cast<int64_t>(chunk.size());
       }
@@ -260,10 +174,11 @@ class Session {
   }
 
   // Has the worker make the call in its turn, passes on any samples, and returns the last reply.
-  SessionReply Execute(const WorkerRequest& call, DeviceQueue::Claim claim,
-                       const CallOptions& limits) {
-    DeviceQueue::Ticket ticket(machine_.queue, claim);
-    AwaitTurn(ticket, limits.queue_timeout);
+  SessionReply Execute(const WorkerRequest& call, const char* kind, DeviceQueue::Claim claim,
+                       const proto::CallLimits& call_limits) {
+    const CallOptions limits = ToCallOptions(call_limits);
+    DeviceQueue::Ticket ticket(*job_, kind, claim);
+    const int64_t waited_ns = absl::ToInt64Nanoseconds(AwaitTurn(ticket, limits.queue_timeout));
     // The turn must not pass on while a worker that is to be killed still runs.
     absl::Cleanup end_worker = [this] { worker_->End(); };
     timeout_ = limits.timeout;
@@ -283,15 +198,20 @@ class Session {
       OrThrow(ToStatus(reply.failure()));
     timeout_ = absl::InfiniteDuration();
     std::move(end_worker).Cancel();
+    if (reply.has_ran()) reply.mutable_ran()->set_queue_time_ns(waited_ns);
+    if (reply.has_benched()) reply.mutable_benched()->set_queue_time_ns(waited_ns);
     return reply;
   }
 
-  void AwaitTurn(DeviceQueue::Ticket& ticket, absl::Duration timeout) {
-    const auto check = [this] {
-      if (machine_.phase != Machine::Phase::kServing) ShuttingDown();
-      Check();
+  absl::Duration AwaitTurn(DeviceQueue::Ticket& ticket, absl::Duration timeout) {
+    job_->CheckNotCancelled();
+    const auto tell = [this](const proto::Queued& place) {
+      SessionReply reply;
+      *reply.mutable_queued() = place;
+      if (ClientSpeaks(kProtocolOfHubs)) Write(reply);
     };
-    if (ticket.AwaitTurn(timeout, check)) return;
+    if (const auto waited = ticket.AwaitTurn(timeout, [this] { CheckServing(); }, tell))
+      return *waited;
     // Frees the inputs.
     Stage({});
     throw Refusal(StillBusy(machine_.devices[device_].id(), timeout));
@@ -307,32 +227,12 @@ class Session {
     }
   }
 
-  // Throws if the work in progress must stop.
-  void Check() {
-    if (stream_.Abandoned()) ClientGone();
-    if (machine_.phase == Machine::Phase::kStopping) ShuttingDown();
-    if (MonotonicTime() - last_heard_ > timeout_ + kTimeoutGrace) throw TimeoutError(timeout_);
-  }
-
-  // Valid until the next call. Empty if the client sent something else.
-  std::string_view ReadChunk() {
-    Check();
-    if (!stream_.Read(chunk_)) ClientGone();
-    return chunk_.chunk();
-  }
-
-  void Write(const SessionReply& reply) {
-    if (!stream_.Write(reply)) ClientGone();
-  }
-
   Machine& machine_;
-  ServerStream& stream_;
-  bool greeted_ = false;
-  SessionRequest chunk_;
 
   // While a module is loaded.
   int device_ = 0;
   std::unique_ptr<BlobCache::Lease> lease_;
+  std::optional<DeviceQueue::Job> job_;
   std::unique_ptr<WorkerProcess> worker_;
 
   // Finite only while the worker executes.

@@ -3,7 +3,6 @@
 
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -11,19 +10,13 @@
 #include "device_agents/agent/spawner.h"
 #include "proto/device.pb.h"
 #include "rpc/blob_cache.h"
+#include "rpc/daemon.h"
 #include "rpc/listener.h"
 
 namespace ferry {
 
 // What every session of an agent uses.
 struct Machine {
-  enum class Phase : uint8_t {
-    kServing,
-    // Calls that have started go on; the others are refused.
-    kDraining,
-    kStopping,
-  };
-
   Spawner& spawner;
   BlobCache& cache;
   const std::vector<proto::DeviceInfo> devices;
@@ -31,8 +24,7 @@ struct Machine {
   const int64_t input_limit_bytes;
 
   DeviceQueue queue;
-  std::atomic<Phase> phase = Phase::kServing;
-  std::atomic<int> exchanges_in_progress = 0;
+  Lifecycle lifecycle = {.noun = "agent"};
 };
 
 // Returns when the session has ended, and its worker with it.

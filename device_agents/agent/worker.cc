@@ -79,13 +79,7 @@ class Worker {
     for (const proto::StateLink& link : request.state())
       options.state.push_back({link.input(), link.output()});
     executable_ = OrThrow(device->Load(module, options));
-
-    const LoadReport& report = executable_->load_report();
-    SessionReply reply;
-    reply.mutable_loaded()->set_target(report.target);
-    reply.mutable_loaded()->set_threads(report.threads);
-    reply.mutable_loaded()->set_load_time_ns(absl::ToInt64Nanoseconds(report.load_time));
-    Reply(std::move(reply));
+    Reply(LoadedReply(executable_->load_report()));
   }
 
   void Stage(const WorkerRequest::Stage& request) {

@@ -32,6 +32,10 @@ struct LoadOptions {
   std::function<void(int64_t sent_bytes, int64_t total_bytes)> on_upload;
   // Calls neither take these inputs nor give these outputs. Each must be written before a run.
   std::vector<StateLink> state;
+  // What a server's list of jobs calls the model.
+  std::string title;
+  // As CallOptions::cancelled, while a server is waited for.
+  std::function<bool()> cancelled;
 };
 
 struct LoadReport {
@@ -40,8 +44,19 @@ struct LoadReport {
   int threads = 0;
   // Code and weights that the device lacked.
   int64_t uploaded_bytes = 0;
+  // Of getting them there, by way of any hub.
+  absl::Duration upload_time;
   // On the device, after any upload.
   absl::Duration load_time;
+};
+
+// Where a call stands in a server's queue.
+struct QueuePlace {
+  std::string job;
+  // The jobs that it waits for; 0 once it has its turn.
+  int place = 0;
+  // The first few of those, for people: "ada's bench of resnet50.onnx".
+  std::vector<std::string> ahead;
 };
 
 struct CallOptions {
@@ -51,12 +66,16 @@ struct CallOptions {
   absl::Duration queue_timeout = absl::InfiniteDuration();
   // Polled on the calling thread while the call lasts; true ends it with kCancelled.
   std::function<bool()> cancelled;
+  // Told on the calling thread whenever that changes. Local devices never call it.
+  std::function<void(const QueuePlace&)> on_queue;
 };
 
 struct RunResult {
   // In the order of the manifest's outputs.
   std::vector<Tensor> outputs;
   absl::Duration device_time;
+  // In a server's queue.
+  absl::Duration queue_time;
 };
 
 struct BenchOptions {
@@ -77,6 +96,8 @@ struct BenchResult {
   absl::Duration first_run;
   // The most memory that the executable held at once: weights, arena, inputs and outputs.
   int64_t peak_memory_bytes = 0;
+  // In a server's queue.
+  absl::Duration queue_time;
 };
 
 // Calls may come from several threads, and take turns. Inputs are in the order of the manifest's,

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/status.h"
@@ -65,8 +66,14 @@ std::string Listing(std::span<const proto::DeviceInfo> devices,
 
 }  // namespace
 
+bool IsPlainName(const std::string& name) {
+  return !name.empty() && std::ranges::all_of(name, [](char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_';
+  });
+}
+
 bool CanNameAgent(const std::string& name) {
-  return name != "all" && !IsLabel(name) && !GivesKind(name);
+  return IsPlainName(name) && name != "all" && !GivesKind(name);
 }
 
 std::string AgentOf(const std::string& id) { return id.substr(0, id.rfind('/')); }

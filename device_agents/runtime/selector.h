@@ -16,7 +16,9 @@
 
 namespace ferry {
 
-// Whether a selector would read `name` as an agent, rather than as "all", a kind or a label.
+// Letters, digits, '.', '-' and '_': none of a selector's punctuation.
+bool IsPlainName(const std::string& name);
+// Whether it is that, and a selector would read it as an agent rather than as "all" or a kind.
 bool CanNameAgent(const std::string& name);
 
 // The parts of a device's id.

@@ -47,7 +47,7 @@ class FaultyDevice : public Device {
   }
 
  private:
-  std::unique_ptr<Device> cpu_ = OrThrow(OpenDevice("", "cpu", {}));
+  std::unique_ptr<Device> cpu_ = OrThrow(OpenDevice({}, "cpu"));
   float weight_;
   float read_as_;
 };

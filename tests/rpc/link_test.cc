@@ -25,11 +25,12 @@ class FakeServer : public Service {
  public:
   explicit FakeServer(proto::Versions versions = OwnVersions())
       : versions_(std::move(versions)),
-        listener_(OrThrow(Listen(OrThrow(ListenAddress::Check("127.0.0.1:0", false)), *this))) {}
+        listener_(
+            OrThrow(Listen(OrThrow(ListenAddress::Check("127.0.0.1:0", false)), *this, access_))) {}
 
   std::string address() const { return ToString(listener_->address()); }
 
-  proto::ListDevicesReply ListDevices() override {
+  proto::ListDevicesReply ListDevices(const proto::ListDevicesRequest& /*request*/) override {
     proto::ListDevicesReply reply;
     *reply.mutable_versions() = versions_;
     reply.add_devices()->set_id("fake/cpu:0");
@@ -45,8 +46,12 @@ class FakeServer : public Service {
     }
   }
 
+  proto::JobList ListJobs() override { return {}; }
+  void CancelJob(const proto::Job& /*job*/, const std::string& /*user*/) override {}
+
  private:
   proto::Versions versions_;
+  Access access_;
   std::unique_ptr<Listener> listener_;
 };
 
@@ -82,13 +87,13 @@ TEST(AddressTest, RefusesAnythingButHostAndPort) {
 TEST(ListenAddressTest, NeedsInsecureBeyondLoopback) {
   for (const char* text : {"0.0.0.0:1", "0:1", "[::]:1", "192.0.2.1:1", "128.0.0.1:1",
                            "[::ffff:192.0.2.127]:1", "[2001:db8::1]:1"}) {
-    ExpectError(ListenAddress::Check(text, /*insecure=*/false), StatusCode::kInvalidArgument,
+    ExpectError(ListenAddress::Check(text, /*allowed=*/false), StatusCode::kInvalidArgument,
                 {text, "--insecure"});
-    EXPECT_TRUE(ListenAddress::Check(text, /*insecure=*/true).ok()) << text;
+    EXPECT_TRUE(ListenAddress::Check(text, /*allowed=*/true).ok()) << text;
   }
   for (const char* text : {"127.0.0.1:1", "127.9.8.7:1", "127.1:1", "[::1]:1", "localhost:1",
                            "[::ffff:127.0.0.1]:1"}) {
-    EXPECT_TRUE(ListenAddress::Check(text, /*insecure=*/false).ok()) << text;
+    EXPECT_TRUE(ListenAddress::Check(text, /*allowed=*/false).ok()) << text;
   }
 }
 

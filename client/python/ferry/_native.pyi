@@ -25,6 +25,9 @@ class Session:
         timeout: float,
         queue_timeout: float,
         state: dict[str, str],
+        token: str,
+        tls: list[str],
+        title: str,
     ) -> Session: ...
     def device(self) -> str: ...
     def inputs(self) -> list[tuple[str, list[int | str], str, bool]]: ...

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,11 +65,13 @@ class Session:
         model: the path or the bytes of an ONNX model, a .fg graph or a .ferry module; or a Graph or
             a Module.
         device: an id, a kind, an agent's name, or labels.
-        server: an agent's "HOST:PORT", or "ssh://USER@BOARD". None takes $FERRY_SERVER; without
-            one, or with "", the model runs in this process.
+        server: a hub's or an agent's "HOST:PORT", or "ssh://USER@BOARD". None takes $FERRY_SERVER;
+            without one, or with "", the model runs in this process.
         threads: how many the device uses; None is one for each of its cores.
         dims: sizes for symbolic dimensions. The session takes any size for the others.
-        token: must be None, as agents have no authentication.
+        token: the secret to show the server. None takes $FERRY_TOKEN.
+        tls_ca: the file of the authority to trust, which turns TLS on. None takes $FERRY_TLS_CA.
+        tls_cert, tls_key: files for mutual TLS. None takes $FERRY_TLS_CERT and $FERRY_TLS_KEY.
         timeout: the limit on one execution, in seconds.
         queue_timeout: the limit on waiting for a busy device, in seconds.
         state: from the names of inputs to those of the outputs that feed them in the next run.
@@ -88,11 +91,16 @@ class Session:
         timeout: float | None = None,
         queue_timeout: float | None = None,
         state: Mapping[str, str] | None = None,
+        tls_ca: str | os.PathLike[str] | None = None,
+        tls_cert: str | os.PathLike[str] | None = None,
+        tls_key: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(state, Mapping | None):
             _arguments.refuse("state", "a dict from input names to output names", state)
-        if token is not None:
-            raise Error("this version cannot send a token; leave it out", "UNIMPLEMENTED")
+        if not isinstance(token, str | None):
+            # Its value is kept out of the error.
+            raise Error("token must be a str", "INVALID_ARGUMENT")
+        files = {"tls_cert": tls_cert, "tls_key": tls_key, "tls_ca": tls_ca}
         self._session = _native.Session.open(
             device=_arguments.text("device", device),
             server=None if server is None else _arguments.text("server", server),
@@ -107,6 +115,14 @@ class Session:
                 )
                 for name, output in (state or {}).items()
             },
+            token=_arguments.text("token", token or ""),
+            tls=[
+                _arguments.text(
+                    name, os.fspath(file) if isinstance(file, os.PathLike) else file or ""
+                )
+                for name, file in files.items()
+            ],
+            title=Path(model).name if isinstance(model, str | os.PathLike) else "",
             model=open_model(model),
         )
         self._model_name = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""

@@ -1,0 +1,42 @@
+// What every gRPC handler does first and last: admit its caller, and turn errors into a status.
+
+#pragma once
+
+#include <grpcpp/server_context.h>
+
+#include <string>
+
+#include "common/status.h"
+#include "rpc/access.h"
+#include "rpc/protocol.h"
+
+namespace ferry {
+
+inline grpc::Status ToGrpc(const absl::Status& status) {
+  // It travels in a header, and those are limited to 8 KB, after escaping.
+  constexpr size_t kMaxBytes = 2000;
+  return {static_cast<grpc::StatusCode>(status.code()),
+          std::string(status.message().substr(0, kMaxBytes))};
+}
+
+// Empty if the client did not send it.
+inline std::string MetadataOf(const grpc::ServerContextBase& context, const char* key) {
+  const auto found = context.client_metadata().find(key);
+  if (found == context.client_metadata().end()) return "";
+  return {found->second.data(), found->second.size()};
+}
+
+// Throws Error.
+inline Caller Admit(Access& access, const grpc::ServerContextBase& context, Need need) {
+  return access.Admit(TokenOfHeader(MetadataOf(context, kTokenKey)), MetadataOf(context, kUserKey),
+                      need);
+}
+
+// Calls `handle` with the caller, if there is one who may.
+template <typename Handler>
+grpc::Status Guarded(Access& access, const grpc::ServerContextBase& context, Need need,
+                     const Handler& handle) {
+  return ToGrpc(Catch([&] { handle(Admit(access, context, need)); }));
+}
+
+}  // namespace ferry

@@ -1,0 +1,38 @@
+// The command line of ferry-server.
+
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "rpc/tls.h"
+
+namespace ferry {
+
+struct HubFlags {
+  enum class Command : uint8_t { kServe, kInit, kRenew, kCert, kBackUp };
+  Command command = Command::kServe;
+  std::filesystem::path data_dir;
+
+  std::string listen;
+  std::string http;
+  int64_t max_disk_bytes = 0;
+  bool insecure = false;
+  std::string token_file;
+  TlsFiles tls;
+
+  std::vector<std::string> hosts;
+  int port = 7070;
+  int days = 730;
+  // Of a client's certificate, or of a backup's file.
+  std::string name;
+};
+
+// The flags with their defaults filled in, or the status to exit with, after printing the help, the
+// version or an error.
+std::variant<HubFlags, int> ParseHubFlags(int argc, char** argv);
+
+}  // namespace ferry

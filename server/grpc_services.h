@@ -1,0 +1,16 @@
+// The gRPC services that a hub adds to a Listener's.
+
+#pragma once
+
+#include <memory>
+
+#include "rpc/listener.h"
+#include "server/hub.h"
+
+namespace ferry {
+
+std::unique_ptr<ExtraService> MakeHubService(Hub& hub);
+// Health and reflection, for any token.
+std::unique_ptr<ExtraService> MakeStandardServices(Hub& hub);
+
+}  // namespace ferry

@@ -1,0 +1,26 @@
+// What every part of a hub uses.
+
+#pragma once
+
+#include "rpc/access.h"
+#include "rpc/blob_cache.h"
+#include "rpc/daemon.h"
+#include "server/activity.h"
+#include "server/fleet.h"
+#include "server/store/stored_history.h"
+
+namespace ferry {
+
+// Each member is safe to use from several threads.
+struct Hub {
+  Database& database;
+  Access& access;
+  BlobCache& cache;
+
+  Fleet fleet{database};
+  StoredHistory history{database};
+  Activity activity;
+  Lifecycle lifecycle = {.noun = "hub"};
+};
+
+}  // namespace ferry

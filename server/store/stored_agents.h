@@ -1,0 +1,32 @@
+// The agents that have joined: whose each name is, and what it offered. Functions here throw Error.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "proto/hub_service.pb.h"
+#include "server/store/database.h"
+
+namespace ferry {
+
+class StoredAgents {
+ public:
+  explicit StoredAgents(Database& database) : database_(database) {}
+
+  // False, and changes nothing, if the name came with another key before.
+  bool Claim(const proto::AgentHello& hello);
+  // By their names.
+  void MarkSeen(const std::map<std::string, int64_t>& times_ms);
+  // False if there is none of that name.
+  bool Forget(const std::string& name);
+  // Each as if it were offline, in the order of their names.
+  std::vector<proto::AgentInfo> All();
+
+ private:
+  Database& database_;
+};
+
+}  // namespace ferry

@@ -1,0 +1,23 @@
+// A hub's tokens, in its database.
+
+#pragma once
+
+#include <vector>
+
+#include "rpc/access.h"
+#include "server/store/database.h"
+
+namespace ferry {
+
+class StoredTokens : public TokenStore {
+ public:
+  explicit StoredTokens(Database& database) : database_(database) {}
+
+  std::vector<proto::Token> LoadTokens() override;
+  void SaveToken(const proto::Token& token) override;
+
+ private:
+  Database& database_;
+};
+
+}  // namespace ferry
