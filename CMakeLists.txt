@@ -24,5 +24,6 @@ add_subdirectory(client)
 
 if(FERRY_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(benchmarks)
   add_subdirectory(tests)
 endif()

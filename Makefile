@@ -24,7 +24,7 @@ BUILD_PACKAGES := \
   glslang-tools libvulkan-dev libvulkan-volk-dev mesa-vulkan-drivers vulkan-validationlayers \
   spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
   dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev libsqlite3-dev qemu-user
-TEST_PACKAGES := libnss-wrapper libwrap0 openssh-client
+TEST_PACKAGES := iproute2 libnss-wrapper libwrap0 nftables openssh-client
 LINT_PACKAGES := clang-format-19 clang-tidy-22
 
 VENV := $(CURDIR)/.venv

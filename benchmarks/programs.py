@@ -6,7 +6,9 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +21,39 @@ def find(name: str) -> str:
     return path
 
 
+@dataclass(frozen=True)
+class Daemon:
+    # The one that it listens on, or has joined.
+    address: str
+    pid: int
+
+
+@contextlib.contextmanager
+def daemon(*command: str | Path, environment: Mapping[str, str] | None = None) -> Iterator[Daemon]:
+    """Yields once it is ready."""
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+        ) as process,
+    ):
+        try:
+            assert process.stdout is not None
+            line = process.stdout.readline()
+            if not line.startswith(("listening on ", "joined ")):
+                log.seek(0)
+                sys.exit(f"error: {command[0]} did not start: {log.read()}")
+            yield Daemon(line.split()[-1], process.pid)
+        finally:
+            process.terminate()
+
+
 @contextlib.contextmanager
 def loopback_agent(cache: Path, program: list[str] | None = None) -> Iterator[str]:
     """Runs an agent, and yields its address."""
     program = program or [find("ferry-agent")]
-    command = [*program, "--listen", "127.0.0.1:0", "--cache-dir", str(cache)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as agent:
-        try:
-            assert agent.stdout is not None
-            line = agent.stdout.readline()
-            if not line.startswith("listening on "):
-                sys.exit("error: ferry-agent did not start")
-            yield line.split()[-1]
-        finally:
-            agent.terminate()
+    with daemon(*program, "--listen", "127.0.0.1:0", "--cache-dir", cache) as agent:
+        yield agent.address
 
 
 def ferry(*arguments: str | Path) -> str:

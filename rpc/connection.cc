@@ -8,6 +8,7 @@
 #include <array>
 #include <string>
 #include <thread>
+#include <type_traits>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -120,6 +121,10 @@ class DialledStream final : public GrpcStream<Out, In, GrpcCall> {
   void ThrowWhyClosed() override {
     if (finish_.state == Operation::State::kIdle) call_->Finish(&status_, finish_.Start());
     this->operations_.Wait(finish_, absl::InfiniteDuration());
+    if (status_.error_code() == grpc::UNIMPLEMENTED && std::is_same_v<In, proto::HubMessage>) {
+      Fail("%s is not a TensorFerry hub; give --join the address of a ferry-server",
+           options_.address);
+    }
     throw CallError(status_, options_, answered_);
   }
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.server.lab import Lab
+
 
 @pytest.fixture(autouse=True)
 def own_environment(tmp_path_factory, monkeypatch):
@@ -52,12 +54,25 @@ def agent(start_agent):
     return start_agent()
 
 
-@pytest.fixture(params=["local", "lab"])
+@pytest.fixture
+def lab(tmp_path_factory, monkeypatch):
+    """Nothing runs in it yet. Whatever a test starts there is stopped afterwards."""
+    lab = Lab(tmp_path_factory.mktemp("lab"), monkeypatch)
+    yield lab
+    lab.close()
+
+
+@pytest.fixture(params=["local", "agent", "hub"])
 def place(request, monkeypatch):
-    """Runs a test in process and then through an agent. Gives the id of the device."""
-    if request.param == "lab":
+    """Runs a test in process, through an agent, and through a hub. Gives the id of the device."""
+    if request.param == "agent":
         monkeypatch.setenv("FERRY_SERVER", request.getfixturevalue("agent").address)
-    return f"{request.param}/cpu:0"
+    if request.param == "hub":
+        lab = request.getfixturevalue("lab")
+        lab.init()
+        lab.start_hub()
+        lab.join("lab", "--label", "room=a", gpus=True)
+    return "local/cpu:0" if request.param == "local" else "lab/cpu:0"
 
 
 @pytest.fixture

@@ -254,7 +254,9 @@ def test_one_module_takes_a_shape_that_is_computed_in_floats():
 
 
 def test_a_session_compiles_for_each_size_if_an_axis_is_computed_from_one():
-    model = parse("(float[N,3,5] x) => (float[?,?,?] y) { n = Shape<end=1>(x) y = ReduceMax(x, n) }")
+    model = parse(
+        "(float[N,3,5] x) => (float[?,?,?] y) { n = Shape<end=1>(x) y = ReduceMax(x, n) }"
+    )
     assert_matches_onnxruntime(model, {"x": random(1, 3, 5)}, {"x": random(2, 3, 5)})
     with pytest.raises(ferry.Error, match="--dim"):
         ferry.compile(model.SerializeToString())

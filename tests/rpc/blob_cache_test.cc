@@ -7,6 +7,7 @@
 #include <fstream>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "common/hash.h"
@@ -137,6 +138,45 @@ TEST_F(BlobCacheTest, StoresNothingThatDiffersFromWhatWasDeclared) {
   ExpectError(store("aaaa"), StatusCode::kInvalidArgument, {"1 to 3 bytes"});
   EXPECT_THAT(OnDisk(), IsEmpty());
   EXPECT_THAT(Reserve({Info("aaa")})->missing(), ElementsAre(0));
+}
+
+// Sends the first bytes of a blob, and then loses the link.
+void CutUpload(BlobCache::Lease& lease, const std::string& contents, size_t bytes) {
+  const auto next_chunk = [&, sent = false]() mutable -> std::string_view {
+    if (std::exchange(sent, true)) throw Error(StatusCode::kUnavailable, "cut");
+    return std::string_view(contents).substr(0, bytes);
+  };
+  ExpectError(Catch([&] { lease.Store(Info(contents), next_chunk); }), StatusCode::kUnavailable,
+              {"cut"});
+}
+
+TEST_F(BlobCacheTest, ResumesAnUploadEvenOfABlobThatFillsIt) {
+  const proto::BlobInfo blob = Info("ten bytes!");
+  CutUpload(*Reserve({blob}), "ten bytes!", 4);
+  Restart();
+  const auto lease = Reserve({blob});
+  ASSERT_EQ(lease->Kept(blob), 4);
+  lease->Store(blob, [] { return "bytes!"; }, 4);
+  EXPECT_THAT(OnDisk(), ElementsAre("ten bytes!"));
+  EXPECT_EQ(cache_->UsedBytes(), 10);
+}
+
+TEST_F(BlobCacheTest, APartIsEvictedOrStartedAgainOrDroppedIfItIsDamaged) {
+  const proto::BlobInfo blob = Info("abcdef");
+  CutUpload(*Reserve({blob}), "abcdef", 4);
+  Use("seven b");
+  EXPECT_THAT(OnDisk(), ElementsAre("seven b"));
+
+  CutUpload(*Reserve({blob}), "abcdef", 4);
+  std::ofstream(Folder() / (blob.hash() + ".part")) << "abXd";
+  ExpectError(Catch([&] { Reserve({blob})->Store(blob, [] { return "ef"; }, 4); }),
+              StatusCode::kUnavailable, {"damaged; try again"});
+  EXPECT_THAT(OnDisk(), IsEmpty());
+
+  // As an older client does, which cannot resume.
+  CutUpload(*Reserve({blob}), "abcdef", 4);
+  Use("abcdef");
+  EXPECT_THAT(OnDisk(), ElementsAre("abcdef"));
 }
 
 TEST_F(BlobCacheTest, CountsADamagedFileAsMissing) {

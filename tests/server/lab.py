@@ -8,6 +8,8 @@ import signal
 import subprocess
 import time
 
+from tests.client import models
+
 # Finding GPUs takes longer than most of these tests.
 NO_GPUS = {"VK_ICD_FILENAMES": "/dev/null", "OCL_ICD_VENDORS": "/dev/null"}
 
@@ -65,6 +67,8 @@ class Lab:
         self.programs = []
         self.address = "127.0.0.1:0"
         self.agent_token = self.admin_token = ""
+        # Goes before the commands of clients.
+        self.client_prefix = []
 
     def start(self, *command, **environment):
         log = self.folder / f"{len(self.programs)}.log"
@@ -94,14 +98,14 @@ class Lab:
         self.monkeypatch.setenv("FERRY_SERVER", self.address)
         return hub
 
-    def start_agent(self, name, *flags, folder=None, token=None, prefix=(), **environment):
+    def start_agent(self, name, *flags, folder=None, token=None, prefix=(), gpus=False, **env):
         """An agent of an earlier one's name has its folder, unless it is given another."""
         return self.start(
             *prefix,
             *["ferry-agent", "--join", self.address, "--name", name, *flags],
             *["--cache-dir", self.folder / (folder or name)],
             FERRY_TOKEN=self.agent_token if token is None else token,
-            **{**NO_GPUS, **environment},
+            **(env if gpus else {**NO_GPUS, **env}),
         )
 
     def join(self, name, *flags, **options):
@@ -111,7 +115,21 @@ class Lab:
 
     def ask(self, *arguments):
         """What a command of `ferry` prints with --json."""
-        return json.loads(subprocess.check_output(["ferry", *arguments, "--json"], timeout=120))
+        command = [*self.client_prefix, "ferry", *arguments, "--json"]
+        return json.loads(subprocess.check_output(command, timeout=120))
+
+    def occupy(self, *flags, user="ada", **environment):
+        """Starts a benchmark that does not end, and returns once the server lists it."""
+        model = models.save(models.dense(), self.folder / "long.onnx")
+        before = len(self.jobs())
+        client = self.start(
+            *[*self.client_prefix, "ferry", "bench", model, "--dim", "batch=1000"],
+            *["--runs", "2000000000", "--threads", "1", *flags],
+            FERRY_USER=user,
+            **environment,
+        )
+        eventually(lambda: sum(job["kind"] == "bench" for job in self.jobs()) > before)
+        return client
 
     def devices(self):
         return {device["id"]: device for device in self.ask("devices")["devices"]}

@@ -8,5 +8,6 @@ ferry_test(agent_test
   LIBRARIES ferry_fake_cuda ferry_gpu_test_modules ferry_rpc ferry_runtime ferry_test_modules)
 target_compile_definitions(agent_test PRIVATE
   FERRY_AGENT="$<TARGET_FILE:ferry-agent>"
+  FERRY_HUB="$<TARGET_FILE:ferry-server>"
   FERRY_BENCH_FOR_EVER="$<TARGET_FILE:ferry_bench_for_ever>")
-add_dependencies(agent_test ferry-agent ferry_bench_for_ever)
+add_dependencies(agent_test ferry-agent ferry-server ferry_bench_for_ever)

@@ -57,6 +57,23 @@ class AgentTest : public testing::Test {
     device_ = server_->Open(OrThrow(server_->ListDevices()).devices.at(0));
   }
 
+  // The same, but the agent joins a hub, which the client calls.
+  void StartBehindHub() {
+    const std::string line =
+        hub_.emplace(std::vector<std::string>{FERRY_HUB, "--listen", "127.0.0.1:0", "--data-dir",
+                                              cache_ / "hub"})
+            .ReadLine();
+    address_ = line.substr(line.rfind(' ') + 1);
+    const std::string joined =
+        agent_
+            .emplace(std::vector<std::string>{FERRY_AGENT, "--join", address_, "--name", "board",
+                                              "--cache-dir", cache_.path()})
+            .ReadLine();
+    if (!joined.starts_with("joined ")) Bug("the agent did not join: %s", joined);
+    server_ = OrThrow(Connect({address_}));
+    device_ = server_->Open(OrThrow(server_->ListDevices()).devices.at(0));
+  }
+
   std::unique_ptr<Executable> Load(const Module& module) {
     return OrThrow(device_->Load(module, {.threads = 1}));
   }
@@ -81,6 +98,7 @@ class AgentTest : public testing::Test {
 
   TemporaryFolder cache_;
   std::string address_ = "127.0.0.1:0";
+  std::optional<Process> hub_;
   std::optional<Process> agent_;
   std::unique_ptr<Server> server_;
   std::unique_ptr<Device> device_;

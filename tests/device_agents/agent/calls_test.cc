@@ -191,8 +191,10 @@ TEST_F(AgentTest, RefusesInputsOverItsLimit) {
 }
 
 // Sends what the real client never would.
-class AgentProtocolTest : public AgentTest {
+class AgentProtocolTest : public AgentTest, public testing::WithParamInterface<bool> {
  protected:
+  void SetUp() override { GetParam() ? StartBehindHub() : Start(); }
+
   using Request = proto::SessionRequest;
 
   static Request Hello() {
@@ -233,7 +235,33 @@ class AgentProtocolTest : public AgentTest {
   }
 };
 
-TEST_F(AgentProtocolTest, RefusesDeclaredLengthsBeforeTakingMemory) {
+INSTANTIATE_TEST_SUITE_P(, AgentProtocolTest, testing::Bool(),
+                         [](const auto& info) { return info.param ? "ThroughAHub" : "Direct"; });
+
+TEST_P(AgentProtocolTest, NeverTakesAClientsNameForAFiles) {
+  Request load = LoadRequest();
+  load.mutable_load()->mutable_manifest()->mutable_blobs(0)->set_hash("../x");
+  ExpectError(FailureOf({Hello(), load}), StatusCode::kInvalidArgument, {"not a SHA-256"});
+}
+
+TEST_P(AgentProtocolTest, TellsAnOlderClientNothingOfItsPlaceInTheQueue) {
+  const auto other = Load(SpinModule());
+  const auto running = StartRun(*other);
+  Request hello = Hello();
+  hello.mutable_hello()->set_protocol(2);
+  Request run = RunRequest("float32", 1, "1234");
+  run.mutable_run()->mutable_limits()->set_queue_timeout_ns(300'000'000);
+  const WaitCheck check = [] {};
+  const auto connection = MakeConnection({address_});
+  const auto stream = connection->OpenStream(check);
+  for (const Request& request : {hello, LoadRequest(), run}) stream->Write(request, check);
+  using Reply = proto::SessionReply;
+  for (const auto kind : {Reply::kHello, Reply::kMissingBlobs, Reply::kLoaded, Reply::kFailure}) {
+    EXPECT_EQ(stream->Read(check).kind_case(), kind);
+  }
+}
+
+TEST_P(AgentProtocolTest, RefusesDeclaredLengthsBeforeTakingMemory) {
   Request load = LoadRequest();
   load.mutable_load()->mutable_manifest()->mutable_blobs(0)->set_bytes(1ULL << 40);
   ExpectError(FailureOf({Hello(), load}), StatusCode::kResourceExhausted, {"needs 1099511627776"});
@@ -242,7 +270,7 @@ TEST_F(AgentProtocolTest, RefusesDeclaredLengthsBeforeTakingMemory) {
   ExpectServing();
 }
 
-TEST_F(AgentProtocolTest, RefusesNewerPeersAndModules) {
+TEST_P(AgentProtocolTest, RefusesNewerPeersAndModules) {
   Request hello = Hello();
   hello.mutable_hello()->set_release("99.0.0");
   hello.mutable_hello()->set_protocol(99);
@@ -256,7 +284,7 @@ TEST_F(AgentProtocolTest, RefusesNewerPeersAndModules) {
   ExpectError(FailureOf({Hello(), Request()}), StatusCode::kUnimplemented, {"upgrade the server"});
 }
 
-TEST_F(AgentProtocolTest, RefusesMalformedRequests) {
+TEST_P(AgentProtocolTest, RefusesMalformedRequests) {
   Request chunk;
   chunk.set_chunk("12345");
   Request elsewhere = LoadRequest();
@@ -277,7 +305,8 @@ TEST_F(AgentProtocolTest, RefusesMalformedRequests) {
   for (const auto& [requests, message] : cases) {
     ExpectError(FailureOf(requests), StatusCode::kInvalidArgument, {message});
   }
-  ExpectError(FailureOf({Hello(), elsewhere}), StatusCode::kNotFound, {"has board/cpu:0"});
+  ExpectError(FailureOf({Hello(), elsewhere}), StatusCode::kNotFound,
+              {GetParam() ? "`ferry devices` lists" : "has board/cpu:0"});
 }
 
 }  // namespace

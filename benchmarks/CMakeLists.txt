@@ -1,0 +1,2 @@
+add_executable(ferry_transport transport.cc)
+target_link_libraries(ferry_transport PRIVATE ferry_rpc ferry_runtime ferry_service_grpc)
