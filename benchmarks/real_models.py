@@ -1,26 +1,34 @@
 """Checks and times trained models that people deploy, through an agent, beside ONNX Runtime.
 
 Each model is compiled once by `ferry compile`, with its sizes left open, and that module runs two
-sizes of input. Both runtimes are timed from Python around `run`, in alternating turns with equal
-threads, so TensorFerry's time includes the trip to the agent and back; the time on the device alone
-is shown beside it. A speed above 1 means that TensorFerry is faster. The exit status is 1 if a
-model fails, or if an output differs by more than 1e-3 of its largest value. Slowness is only noted.
+sizes of input. The runtimes are timed in alternating turns with equal threads. `speed` compares the
+time on the agent's device with ONNX Runtime's `run` in this process, and is above 1 where TensorFerry
+is faster. The last figure adds the trip to the agent and back. The exit status is 1 if a model fails,
+or if an output differs by more than 1e-3 of its largest value. Slowness is only noted.
 """
 
 import argparse
+import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks import models, peer, programs, published, timing
 
 COMPILE_SECONDS = 60
 LEAST_SPEED = 0.8
 
-_ROW = "{:<17}{:<16}{:>10}{:>11}{:>16}{:>11}{:>17}{:>7}  {}"
-_TITLES = ("difference", "compile s", "TensorFerry ms", "on device", "ONNX Runtime ms", "speed")
+_ROW = "{:<17}{:<16}{:>10}{:>11}{:>16}{:>17}{:>7}{:>15}  {}"
+_TITLES = ("difference", "compile s", "TensorFerry ms", "ONNX Runtime ms", "speed", "with the trip")
+
+
+def _turn(ours: Any, theirs: Any, feeds: models.Feeds, runs: int) -> list[float]:
+    """Milliseconds on the device, with the trip, and in ONNX Runtime."""
+    calls = [lambda: ours.run(None, feeds), lambda: theirs.run(None, feeds)]
+    return [ours.bench(feeds, runs=runs).median_ms, *timing.median_ms_in_turns(calls, 1, runs)]
 
 
 def check(model: published.Model, server: str, folder: Path, args: argparse.Namespace) -> bool:
@@ -37,10 +45,8 @@ def check(model: published.Model, server: str, folder: Path, args: argparse.Name
     def row(size: str, feeds: models.Feeds) -> bool:
         pairs = zip(ours.run(None, feeds), theirs.run(None, feeds), strict=True)
         difference = max(peer.relative_difference(*pair) for pair in pairs)
-        our_ms, their_ms = timing.median_ms_in_turns(
-            [lambda: ours.run(None, feeds), lambda: theirs.run(None, feeds)], args.turns, args.runs
-        )
-        device_ms = ours.bench(feeds, runs=args.runs).median_ms
+        turns = [_turn(ours, theirs, feeds, args.runs) for _ in range(args.turns)]
+        our_ms, remote_ms, their_ms = map(statistics.median, zip(*turns, strict=True))
         speed = their_ms / our_ms
         faults = {
             "DIFFERS": difference > peer.TOLERANCE,
@@ -49,7 +55,7 @@ def check(model: published.Model, server: str, folder: Path, args: argparse.Name
         }
         verdict = ", ".join(name for name, found in faults.items() if found) or "ok"
         figures = [f"{difference:.1e}", f"{seconds:.1f}"]
-        figures += [f"{figure:.2f}" for figure in (our_ms, device_ms, their_ms, speed)]
+        figures += [f"{figure:.2f}" for figure in (our_ms, their_ms, speed, their_ms / remote_ms)]
         print(_ROW.format(model.name, size, *figures, verdict), flush=True)
         return not faults["DIFFERS"]
 

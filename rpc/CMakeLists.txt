@@ -7,6 +7,7 @@ ferry_library(ferry_rpc
     client_session.cc
     connection.cc
     daemon.cc
+    file_hasher.cc
     listener.cc
     protocol.cc
     remote.cc

@@ -13,8 +13,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
-#include "common/hash.h"
 #include "common/status.h"
+#include "rpc/file_hasher.h"
 
 namespace ferry {
 namespace {
@@ -29,20 +29,9 @@ bool IsHash(const std::string& text) {
 
 int64_t Nanoseconds(timespec time) { return absl::ToUnixNanos(absl::TimeFromTimespec(time)); }
 
-// Reads rather than maps, as a mapped file that shrinks or has a bad sector kills the process.
-bool HashToEnd(const FileDescriptor& file, Sha256Stream& stream) {
-  std::string buffer(kChunkBytes, '\0');
-  ssize_t count = 0;
-  while ((count = read(file.get(), buffer.data(), buffer.size())) > 0) {
-    stream.Add({buffer.data(), static_cast<size_t>(count)});
-  }
-  return count == 0;
-}
-
-bool FileHasHash(const std::string& path, const std::string& hash) {
-  Sha256Stream stream;
-  return HashToEnd(FileDescriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)), stream) &&
-         stream.Finish() == hash;
+bool FileHasHash(const std::string& path, int64_t bytes, const std::string& hash) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file.valid() && FileHasher(file).Finish(bytes) == hash;
 }
 
 // The name of a blob's file until it is whole.
@@ -176,7 +165,7 @@ void BlobCache::DropIfDamaged(const std::string& hash) {
   while (unverified()) {
     const std::optional<Stamp> stamp = StampOf(hash);
     lock.unlock();
-    const bool intact = stamp && FileHasHash(Path(hash), hash);
+    const bool intact = stamp && FileHasHash(Path(hash), stamp->bytes, hash);
     lock.lock();
     if (!unverified() || StampOf(hash) != stamp) continue;
     if (intact) {
@@ -272,20 +261,20 @@ void BlobCache::Lease::Store(const proto::BlobInfo& blob,
   const absl::Cleanup remove = [&] {
     if (!awaits_sender || Kept(blob) == 0) unlink(part.c_str());
   };
-  const FileDescriptor file(open(part.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  Sha256Stream stream;
-  check_errno(file.valid() && ftruncate(file.get(), offset) == 0 &&
-              (offset == 0 || HashToEnd(file, stream)));
-  for (int64_t awaited = static_cast<int64_t>(blob.bytes()) - offset; awaited > 0;) {
+  const FileDescriptor file(open(part.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  check_errno(file.valid() && ftruncate(file.get(), offset) == 0);
+  FileHasher hasher(file);
+  const auto bytes = static_cast<int64_t>(blob.bytes());
+  for (int64_t written = offset; written < bytes;) {
+    if (written > 0) hasher.Reach(written);
     awaits_sender = true;
     const std::string_view chunk = next_chunk();
     awaits_sender = false;
-    CheckChunk(chunk, awaited);
-    stream.Add(chunk);
+    CheckChunk(chunk, bytes - written);
     cache_.CheckDisk(WriteAll(file, chunk, part));
-    awaited -= std::ssize(chunk);
+    written += std::ssize(chunk);
   }
-  if (stream.Finish() != blob.hash()) {
+  if (hasher.Finish(bytes) != blob.hash()) {
     if (offset > 0) {
       throw Error(absl::StatusCode::kUnavailable,
                   "what the server had kept of an earlier upload was damaged; try again");
