@@ -2,6 +2,17 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 ferry_library(ferry_client
   SOURCES
+    bench/cells.cc
+    bench/entries.cc
+    bench/formats.cc
+    bench/gate.cc
+    bench/measure.cc
+    bench/prepare.cc
+    bench/ratio.cc
+    bench/records.cc
+    bench/suite.cc
+    bench/turns.cc
+    bench/warnings.cc
     build_id.cc
     check/check.cc
     check/compare.cc

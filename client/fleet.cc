@@ -126,18 +126,22 @@ absl::StatusOr<std::vector<Match>> SelectAll(Server& fleet,
   });
 }
 
+absl::StatusOr<Match> SelectOne(Server& fleet, const std::string& selector) {
+  return Catch([&] {
+    const DeviceList list = OrThrow(fleet.Pick(selector));
+    Match best = std::ranges::min(MatchesOf(fleet, list, selector), {}, [&](const Match& match) {
+      return std::tuple(!match.online.ok(), match.device.id() != list.picked, match.device.busy());
+    });
+    OrThrow(best.online);
+    return best;
+  });
+}
+
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Login& login,
                                                    const std::string& selector) {
   return Catch([&] {
     const std::unique_ptr<Server> fleet = OrThrow(OpenFleet(login));
-    const DeviceList list = OrThrow(fleet->Pick(selector));
-    const Match best =
-        std::ranges::min(MatchesOf(*fleet, list, selector), {}, [&](const Match& match) {
-          return std::tuple(!match.online.ok(), match.device.id() != list.picked,
-                            match.device.busy());
-        });
-    OrThrow(best.online);
-    return fleet->Open(best.device);
+    return fleet->Open(OrThrow(SelectOne(*fleet, selector)).device);
   });
 }
 

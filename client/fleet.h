@@ -46,7 +46,9 @@ std::vector<Match> AllDevices(const DeviceList& list);
 absl::StatusOr<std::vector<Match>> SelectAll(Server& fleet,
                                              const std::vector<std::string>& selectors);
 
-// The least busy device that the selector matches.
+// The least busy device that the selector matches. It must be online.
+absl::StatusOr<Match> SelectOne(Server& fleet, const std::string& selector);
+// Opens that one.
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Login& login, const std::string& selector);
 
 }  // namespace ferry

@@ -16,32 +16,6 @@ Json SizeJson(const Size& size) {
   return size.constant() ? Json(*size.constant()) : Json(size.symbol().value_or(ToString(size)));
 }
 
-Json ReportJson(const BenchReport& report) {
-  const bool ok = report.error.ok();
-  const auto measured = [&](const Json& value) { return ok ? value : Json(); };
-  return {
-      {"model", report.model},
-      {"device", report.device},
-      {"target", report.target},
-      {"threads", measured(report.threads)},
-      {"precision", report.precision},
-      {"shapes", report.shapes},
-      {"error", ok ? Json() : Json(std::string(report.error.message()))},
-      {"samples_ms", report.samples_ms},
-      {"end_to_end_ms", measured(report.end_to_end_ms)},
-      {"median_ms", measured(report.median_ms)},
-      {"ci95_ms", measured(Json::array({report.ci95_ms.low, report.ci95_ms.high}))},
-      {"min_ms", measured(report.min_ms)},
-      {"p90_ms", measured(report.p90_ms)},
-      {"p99_ms", measured(report.p99_ms)},
-      {"load_ms", measured(report.load_ms)},
-      {"first_run_ms", measured(report.first_run_ms)},
-      {"peak_memory_bytes", measured(report.peak_memory_bytes)},
-      {"uploaded_bytes", measured(report.uploaded_bytes)},
-      {"warnings", report.warnings},
-  };
-}
-
 Json SignatureJson(const proto::TensorSignature& tensor) {
   const auto size_json = [](const std::string& text) { return SizeJson(ParseSize(text)); };
   return {{"name", tensor.name()},
@@ -107,10 +81,6 @@ Json OpJson(const OpDef* op) {
 
 std::string OpsJson(const std::vector<const OpDef*>& ops) {
   return Dump({{"ops", Array(ops, OpJson)}});
-}
-
-std::string BenchJson(const std::vector<BenchReport>& reports) {
-  return Dump({{"results", Array(reports, ReportJson)}});
 }
 
 std::string ManifestJson(const proto::Manifest& manifest) {

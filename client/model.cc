@@ -47,6 +47,18 @@ absl::StatusOr<Precision> ParsePrecision(const std::string& name) {
       absl::StrFormat("precision \"%s\" is not supported; this version has fp32 and fp16", name));
 }
 
+absl::StatusOr<std::string> PrecisionOf(const Module& module, const std::string& asked) {
+  constexpr std::string_view kPrefix = "precision=";
+  std::string compiled = "fp32";
+  for (const std::string& option : module.manifest.build().options()) {
+    if (option.starts_with(kPrefix)) compiled = option.substr(kPrefix.size());
+  }
+  if (asked == "fp32" || asked == compiled) return compiled;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("the module was compiled for %s; to use %s, give the model that it came from",
+                      compiled, asked));
+}
+
 absl::StatusOr<Module> CompileModel(const Model& model, const std::vector<std::string>& targets,
                                     CompileOptions options) {
   const auto* source = std::get_if<ModelSource>(&model.contents);

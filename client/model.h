@@ -29,6 +29,10 @@ absl::StatusOr<Model> ModelOf(Module module);
 // "fp32" or "fp16".
 absl::StatusOr<Precision> ParsePrecision(const std::string& name);
 
+// The one that the module was compiled for. It is an error if `asked` is neither that nor the
+// default.
+absl::StatusOr<std::string> PrecisionOf(const Module& module, const std::string& asked);
+
 // Compiles ahead of time for the named targets, or for "host" if there are none. It uses no cache.
 absl::StatusOr<Module> CompileModel(const Model& model, const std::vector<std::string>& targets,
                                     CompileOptions options);

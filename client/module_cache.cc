@@ -102,4 +102,21 @@ void ModuleCache::Trim(uint64_t bytes) const {
   }
 }
 
+absl::StatusOr<Module> CompileThroughCache(const ModelSource& source,
+                                           const std::vector<fs::path>& external_files,
+                                           const CompileOptions& options,
+                                           const proto::DeviceInfo& device) {
+  const ModuleCache cache(ModuleCache::DefaultFolder());
+  const auto current_key = [&] {
+    return ModuleCache::Key(source, external_files, options, device);
+  };
+  const std::optional<std::string> key = current_key();
+  if (std::optional<Module> module = key ? cache.Find(*key) : std::nullopt) return *module;
+
+  FERRY_ASSIGN_OR_RETURN(Module module, Compile(source, options));
+  // If a file changed meanwhile, there is no telling which contents the compiler saw.
+  if (key && key == current_key()) cache.Store(*key, module);
+  return module;
+}
+
 }  // namespace ferry

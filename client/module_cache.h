@@ -47,4 +47,10 @@ class ModuleCache {
   uint64_t capacity_bytes_;
 };
 
+// Uses the cache in the default folder. The one target of `options` must be that of `device`.
+absl::StatusOr<Module> CompileThroughCache(const ModelSource& source,
+                                           const std::vector<std::filesystem::path>& external_files,
+                                           const CompileOptions& options,
+                                           const proto::DeviceInfo& device);
+
 }  // namespace ferry

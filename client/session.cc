@@ -4,7 +4,8 @@
 #include <chrono>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
+#include "client/bench/measure.h"
+#include "client/bench/records.h"
 #include "client/module_cache.h"
 #include "common/file.h"
 #include "common/hash.h"
@@ -14,10 +15,6 @@
 
 namespace ferry {
 namespace {
-
-// Whole calls are timed after the samples: this many, or as many as start within the time.
-constexpr size_t kEndToEndRuns = 21;
-constexpr std::chrono::milliseconds kEndToEndTime(1000);
 
 // The result of `compile`, or nothing if it fails in a way whose stated cure is to fix the symbols.
 template <typename Compile>
@@ -36,42 +33,6 @@ bool MakesAssumptions(const proto::Manifest& manifest) {
          std::ranges::any_of(variant.segments(), [](const proto::Segment& segment) {
            return segment.checks_size() > 0;
          });
-}
-
-// The median time of a whole call, as its caller sees it. Each starts from the same state.
-double EndToEndMilliseconds(Executable& executable, std::span<const Tensor> arguments, size_t links,
-                            const CallOptions& options, size_t most_runs) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point deadline = Clock::now() + kEndToEndTime;
-  std::vector<double> times;
-  std::vector<Tensor> state;
-  while (state.size() < links)
-    state.push_back(OrThrow(executable.ReadState(state.size(), options)));
-  do {
-    const Clock::time_point start = Clock::now();
-    const RunResult result = OrThrow(executable.Run(arguments, options));
-    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
-    for (size_t link = 0; link < links; ++link)
-      OrThrow(executable.WriteState(link, state[link], {.queue_timeout = options.queue_timeout}));
-  } while (times.size() < most_runs && Clock::now() < deadline);
-  return Median(times);
-}
-
-std::vector<std::string> Warnings(const std::vector<std::string>& made_up,
-                                  const BenchReport& report, const BenchOptions& options) {
-  std::vector<std::string> warnings;
-  if (!made_up.empty()) {
-    warnings.push_back(absl::StrFormat("made up seeded values for input%s \"%s\"",
-                                       made_up.size() == 1 ? "" : "s",
-                                       absl::StrJoin(made_up, "\", \"")));
-  }
-  const double doubt =
-      std::max(report.median_ms - report.ci95_ms.low, report.ci95_ms.high - report.median_ms);
-  if (options.runs == 0 && doubt > options.precision * report.median_ms) {
-    warnings.push_back(absl::StrFormat("time ran out with the median known only to within %.1f%%",
-                                       100 * doubt / report.median_ms));
-  }
-  return warnings;
 }
 
 }  // namespace
@@ -176,8 +137,16 @@ absl::StatusOr<Tensor> Session::GetState(const std::string& input) {
   });
 }
 
-absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& options) {
+absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& options,
+                                           const std::string& model, const std::string& label) {
   return Catch([&] {
+    CheckBenchOptions(options);
+    CheckLabel(label, "the label");
+    if (!label.empty() && !options_.history) {
+      Fail(
+          "a session records its benchmarks only on a hub; give one as the server, or use `ferry "
+          "bench --label`");
+    }
     const auto turn = StateTurn();
     std::vector<Port> makeable = inputs();
     for (Port& input : makeable) {
@@ -186,56 +155,23 @@ absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& opti
     const std::vector<std::string> made_up = MakeUpInputs(makeable, feeds);
     const std::shared_ptr<const Program> program =
         options_.state.empty() ? ProgramFor(feeds) : TakeUpState(feeds);
-    Executable& executable = *program->executable;
-    const std::vector<Tensor> arguments = InOrder(program->passed, feeds);
-    const BenchResult result = OrThrow(executable.Bench(arguments, options, options_.call));
-
-    const LoadReport& load = executable.load_report();
-    BenchReport report = {
-        .device = device().id(),
-        .target = load.target,
-        .precision = options_.precision,
-        .threads = load.threads,
-        .samples_ms = result.samples_ms,
-        .median_ms = Median(result.samples_ms),
-        .ci95_ms = MedianInterval95(result.samples_ms),
-        .min_ms = Percentile(result.samples_ms, 0),
-        .p90_ms = Percentile(result.samples_ms, 90),
-        .p99_ms = Percentile(result.samples_ms, 99),
-        .end_to_end_ms =
-            EndToEndMilliseconds(executable, arguments, options_.state.size(), options_.call,
-                                 std::min(kEndToEndRuns, result.samples_ms.size())),
-        .load_ms = absl::ToDoubleMilliseconds(load.load_time),
-        .first_run_ms = absl::ToDoubleMilliseconds(result.first_run),
-        .peak_memory_bytes = result.peak_memory_bytes,
-        .uploaded_bytes = load.uploaded_bytes,
-    };
-    for (const auto& [name, tensor] : feeds) report.shapes[name] = tensor.dims();
-    report.warnings = Warnings(made_up, report, options);
-    if (const auto warning = TimingWarning(device())) report.warnings.push_back(*warning);
+    const Workload work = {InOrder(program->passed, feeds), feeds, made_up, options_.state.size()};
+    BenchReport report = {.model = model,
+                          .precision = options_.precision,
+                          .agent_version = options_.agent_version,
+                          .module_hash = program->module_hash,
+                          .compiler_version = program->compiler_version};
+    Measure(*program->executable, device(), work, options, options_.call, report);
+    if (options_.history) Record(*options_.history, report, label, program->module);
     return report;
   });
-}
-
-// A module's precision was fixed when it was compiled.
-void Session::AdoptPrecision(const Module& module) {
-  constexpr std::string_view kPrefix = "precision=";
-  std::string compiled = "fp32";
-  for (const std::string& option : module.manifest.build().options()) {
-    if (option.starts_with(kPrefix)) compiled = option.substr(kPrefix.size());
-  }
-  if (options_.precision != "fp32" && options_.precision != compiled) {
-    Fail("the module was compiled for %s; to use %s, give the model that it came from", compiled,
-         options_.precision);
-  }
-  options_.precision = compiled;
 }
 
 void Session::Adopt(Model model) {
   interface_ = std::move(model.interface);
   LinksOf(options_.state, interface_);
   if (const Module* module = std::get_if<Module>(&model.contents)) {
-    AdoptPrecision(*module);
+    options_.precision = OrThrow(PrecisionOf(*module, options_.precision));
     for (const std::string& tap : options_.taps) {
       if (FindPort(outputs(), tap) != nullptr) continue;
       Fail("a module gives only its outputs; to tap \"%s\", give the model that it came from", tap);
@@ -344,18 +280,8 @@ CompileOptions Session::Completed(CompileOptions options) const {
 }
 
 Module Session::Compiled(const ModelSource& source, CompileOptions options) const {
-  options = Completed(std::move(options));
-  const ModuleCache cache(ModuleCache::DefaultFolder());
-  const auto current_key = [&] {
-    return ModuleCache::Key(source, interface_.external_files, options, device());
-  };
-  const std::optional<std::string> key = current_key();
-  if (std::optional<Module> module = key ? cache.Find(*key) : std::nullopt) return *module;
-
-  Module module = OrThrow(Compile(source, options));
-  // If a file changed meanwhile, there is no telling which contents the compiler saw.
-  if (key && key == current_key()) cache.Store(*key, module);
-  return module;
+  return OrThrow(CompileThroughCache(source, interface_.external_files,
+                                     Completed(std::move(options)), device()));
 }
 
 std::shared_ptr<const Session::Program> Session::Load(const Module& module, std::string key) {
@@ -373,8 +299,10 @@ std::shared_ptr<const Session::Program> Session::Load(const Module& module, std:
   std::erase_if(passed, [&](const Port& input) { return options_.state.contains(input.name); });
   std::shared_ptr<Executable> executable = OrThrow(device_->Load(module, options));
   for (const proto::Check& check : module.manifest.variants(0).checks()) signature.AddCheck(check);
-  return std::make_shared<Program>(Program{std::move(key), interface, std::move(signature),
-                                           std::move(executable), std::move(passed)});
+  return std::make_shared<Program>(
+      Program{std::move(key), interface, std::move(signature), std::move(executable),
+              std::move(passed), ModuleHash(module.manifest),
+              module.manifest.build().compiler_version(), options_.history ? module : Module()});
 }
 
 void Session::StopIfCancelled() const {

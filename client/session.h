@@ -1,4 +1,4 @@
-// A model on a device, ready to run: what `ferry run`, `ferry bench` and Python's Session share.
+// A model on a device, ready to run: what `ferry run` and Python's Session share.
 
 #pragma once
 
@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/bench_report.h"
+#include "client/bench/report.h"
 #include "client/model.h"
 #include "client/session_state.h"
 #include "common/arrays/feeds.h"
@@ -21,6 +21,8 @@
 #include "device_agents/runtime/signature.h"
 
 namespace ferry {
+
+class History;
 
 struct SessionOptions {
   // Sizes for the model's symbolic dimensions. Inputs must agree with them.
@@ -36,6 +38,9 @@ struct SessionOptions {
   // Its `cancelled` also stops compiling and uploading.
   CallOptions call;
   decltype(CompileOptions::on_progress) on_compile;
+  // Where benchmarks are recorded, if anywhere; and the release of the device's agent.
+  std::shared_ptr<History> history;
+  std::string agent_version;
 };
 
 struct Outputs {
@@ -72,9 +77,10 @@ class Session {
   // Neither keeps a reference to the feeds, and a feed for a state sets it first. An output that is
   // state comes back only if `fetched` names it.
   absl::StatusOr<Outputs> Run(const Feeds& feeds, const std::vector<std::string>& fetched = {});
-  // Makes up the inputs that are absent, with a warning. The caller names the report's model. The
-  // state does not move on.
-  absl::StatusOr<BenchReport> Bench(Feeds feeds, const BenchOptions& options);
+  // Makes up the inputs that are absent, with a warning. The state does not move on. `model` is
+  // the report's, and a `label` needs a history.
+  absl::StatusOr<BenchReport> Bench(Feeds feeds, const BenchOptions& options,
+                                    const std::string& model = "", const std::string& label = "");
 
   // As SessionState's, by the names of inputs. A value that is set goes to the device with the next
   // call.
@@ -96,6 +102,10 @@ class Session {
     std::shared_ptr<Executable> executable;
     // The inputs that are not state.
     std::vector<Port> passed;
+    std::string module_hash;
+    std::string compiler_version;
+    // Empty unless there is a history to keep it.
+    Module module;
 
     absl::StatusOr<SymbolValues> Bind(const Feeds& feeds) const {
       return signature.Bind(InOrder(interface.inputs, feeds));
@@ -114,7 +124,6 @@ class Session {
   std::shared_ptr<const Program> TakeUpState(Feeds& feeds);
   std::unique_lock<std::timed_mutex> StateTurn();
   void Adopt(Model model);
-  void AdoptPrecision(const Module& module);
   void AdoptSource(const ModelSource& source);
   std::shared_ptr<const Program> ProgramFor(const Feeds& feeds);
   // Null if it is not loaded, and the model's file has changed.

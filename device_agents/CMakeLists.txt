@@ -19,6 +19,7 @@ ferry_library(ferry_runtime
     runtime/plan.cc
     runtime/program.cc
     runtime/selector.cc
+    runtime/sensors.cc
     runtime/signature.cc
     runtime/state.cc
     runtime/statistics.cc

@@ -13,6 +13,18 @@ namespace ferry {
 using proto::SessionReply;
 using proto::SessionRequest;
 
+namespace {
+
+Conditions ConditionsOf(const proto::Samples& batch, int64_t samples) {
+  Conditions conditions = {.samples = samples, .elapsed = absl::Nanoseconds(batch.elapsed_ns())};
+  if (batch.has_temperature_c()) conditions.temperature_c = batch.temperature_c();
+  if (batch.has_clock_mhz()) conditions.clock_mhz = batch.clock_mhz();
+  if (batch.has_other_load()) conditions.other_load = batch.other_load();
+  return conditions;
+}
+
+}  // namespace
+
 ClientSession::ClientSession(std::unique_ptr<ClientStream> stream, const WaitCheck& check)
     : check_(check), stream_(std::move(stream)) {
   SessionRequest request;
@@ -71,6 +83,9 @@ RunResult ClientSession::State(size_t link, std::span<const Tensor> values,
 
 void ClientSession::Bench(std::span<const Tensor> inputs, const BenchOptions& bench,
                           const CallOptions& options, BenchResult& result) {
+  if (bench.rate_hz != 0 || bench.duration != absl::ZeroDuration()) {
+    CheckServerSpeaks(kProtocolOfHubs, "a paced or sustained benchmark", server_);
+  }
   SessionRequest request;
   *request.mutable_bench() = ToRequest(bench);
   *request.mutable_bench()->mutable_limits() = ToLimits(options);
@@ -80,6 +95,10 @@ void ClientSession::Bench(std::span<const Tensor> inputs, const BenchOptions& be
   for (; reply.has_samples(); reply = Receive()) {
     const std::span<const double> samples(reply.samples().ms().data(), reply.samples().ms_size());
     result.samples_ms.insert(result.samples_ms.end(), samples.begin(), samples.end());
+    if (reply.samples().has_elapsed_ns()) {
+      result.conditions.push_back(ConditionsOf(reply.samples(), std::ssize(result.samples_ms)));
+      if (bench.on_conditions) bench.on_conditions(result.conditions.back());
+    }
     if (bench.on_samples) bench.on_samples(samples);
   }
   Expect(reply, SessionReply::kBenched);

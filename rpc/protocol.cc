@@ -148,6 +148,8 @@ proto::BenchRequest ToRequest(const BenchOptions& options) {
   request.set_precision(options.precision);
   request.set_max_time_ns(absl::ToInt64Nanoseconds(options.max_time));
   request.set_warm_up_ns(absl::ToInt64Nanoseconds(options.warm_up));
+  request.set_rate_hz(options.rate_hz);
+  request.set_duration_ns(absl::ToInt64Nanoseconds(options.duration));
   return request;
 }
 
@@ -155,7 +157,9 @@ BenchOptions ToBenchOptions(const proto::BenchRequest& request) {
   return {.runs = request.runs(),
           .precision = request.precision(),
           .max_time = absl::Nanoseconds(request.max_time_ns()),
-          .warm_up = absl::Nanoseconds(request.warm_up_ns())};
+          .warm_up = absl::Nanoseconds(request.warm_up_ns()),
+          .rate_hz = request.rate_hz(),
+          .duration = absl::Nanoseconds(request.duration_ns())};
 }
 
 std::vector<Bytes> PackTensors(std::span<const Tensor> tensors, TensorMessages& messages) {

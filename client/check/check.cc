@@ -40,7 +40,7 @@ class Checker {
   }
 
   CheckReport Check(const NamedTensors& outputs) {
-    const Feeds expected = options_.expected ? *options_.expected : RunReference();
+    const Feeds expected = options_.expected ? *options_.expected : ReferenceFeeds();
     CheckReport report;
     bool has_nan = false;
     for (const auto& [name, tensor] : outputs) {
@@ -62,24 +62,15 @@ class Checker {
     return *host_;
   }
 
-  Feeds RunReference() {
-    const auto run = [&] {
-      const Reference reference = CompileReference(*source_, compile_);
-      tolerance_.through_float16 |= reference.has_float16;
-      const RunResult result =
-          OrThrow(OrThrow(Host().Load(reference.module, {}))
-                      ->Run(inputs_, {.cancelled = session_.options().call.cancelled}));
-      Feeds outputs;
-      for (size_t next = 0; const auto& output : reference.module.manifest.outputs()) {
-        outputs[output.name()] = result.outputs[next++];
-      }
-      return outputs;
-    };
-    return OrThrow(About("the reference", Catch(run)));
+  Feeds ReferenceFeeds() {
+    ReferenceOutputs reference =
+        OrThrow(RunReference(*source_, compile_, inputs_, session_.options().call.cancelled));
+    tolerance_.through_float16 |= reference.has_float16;
+    return std::move(reference.outputs);
   }
 
   bool AgreesWithReference(const NamedTensors& outputs) {
-    const Feeds reference = RunReference();
+    const Feeds reference = ReferenceFeeds();
     return std::ranges::all_of(outputs, [&](const auto& output) {
       return Compare(output.second, reference.at(output.first), tolerance_).ok();
     });
@@ -143,6 +134,23 @@ class Checker {
 bool CheckReport::ok() const {
   return std::ranges::all_of(
       outputs, [](const Output& output) { return !output.difference || output.difference->ok(); });
+}
+
+absl::StatusOr<ReferenceOutputs> RunReference(const ModelSource& source,
+                                              const CompileOptions& options,
+                                              std::span<const Tensor> inputs,
+                                              const std::function<bool()>& cancelled) {
+  const auto run = [&] {
+    const Reference reference = CompileReference(source, options);
+    const auto executable = OrThrow(OrThrow(OpenDevice({}, "cpu"))->Load(reference.module, {}));
+    const RunResult result = OrThrow(executable->Run(inputs, {.cancelled = cancelled}));
+    ReferenceOutputs computed = {.has_float16 = reference.has_float16};
+    for (size_t next = 0; const auto& output : reference.module.manifest.outputs()) {
+      computed.outputs[output.name()] = result.outputs[next++];
+    }
+    return computed;
+  };
+  return About("the reference", Catch(run));
 }
 
 absl::Status RequireCheckable(const Model& model, const std::vector<std::string>& taps,

@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -35,6 +37,18 @@ struct CheckReport {
 
   bool ok() const;
 };
+
+struct ReferenceOutputs {
+  Feeds outputs;
+  // As Reference::has_float16, in compiler/reference.h.
+  bool has_float16 = false;
+};
+
+// Compiles the reference and runs it on the host. `inputs` are those that `options` does not fix.
+absl::StatusOr<ReferenceOutputs> RunReference(const ModelSource& source,
+                                              const CompileOptions& options,
+                                              std::span<const Tensor> inputs,
+                                              const std::function<bool()>& cancelled);
 
 // Refuses, before any work is done, options that cannot apply to the model with these taps.
 absl::Status RequireCheckable(const Model& model, const std::vector<std::string>& taps,

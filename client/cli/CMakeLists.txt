@@ -3,6 +3,7 @@ add_executable(ferry
   compile.cc
   console.cc
   devices.cc
+  history.cc
   inputs.cc
   inspect.cc
   interrupt.cc

@@ -1,16 +1,20 @@
 // ferry bench: times each model on each matching device. A failure costs only its own row.
 
+#include "device_agents/runtime/bench.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/bench/records.h"
+#include "client/bench/suite.h"
 #include "client/cli/commands.h"
 #include "client/cli/inputs.h"
+#include "client/cli/interrupt.h"
 #include "client/cli/options.h"
-#include "client/fleet.h"
-#include "client/json.h"
+#include "client/history.h"
 #include "common/status.h"
 #include "common/text.h"
 
@@ -23,15 +27,21 @@ class LiveSamples {
   LiveSamples(Console& console, std::string device, int runs)
       : console_(console), device_(std::move(device)), runs_(runs) {}
 
+  void Add(const Conditions& now) {
+    conditions_.clear();
+    if (now.temperature_c) absl::StrAppendFormat(&conditions_, ", %.0f C", *now.temperature_c);
+    if (now.clock_mhz) absl::StrAppendFormat(&conditions_, ", %.0f MHz", *now.clock_mhz);
+  }
+
   void Add(std::span<const double> samples_ms) {
     count_ += std::ssize(samples_ms);
     recent_.insert(recent_.end(), samples_ms.begin(), samples_ms.end());
     recent_.erase(recent_.begin(), recent_.end() - std::min(recent_.size(), kShown));
     // A local device calls between its samples, and must not be kept waiting.
     if (recent_.empty() || !console_.ProgressIsDue()) return;
-    console_.Progress(absl::StrFormat("%s: %s %s %s", device_, Count(count_, "sample"),
+    console_.Progress(absl::StrFormat("%s: %s %s %s%s", device_, Count(count_, "sample"),
                                       console_.is_terminal() ? Sparkline() : "so far, the last",
-                                      FormatMilliseconds(recent_.back())),
+                                      FormatMilliseconds(recent_.back()), conditions_),
                       count_, runs_);
   }
 
@@ -54,6 +64,7 @@ class LiveSamples {
   int runs_;
   int64_t count_ = 0;
   std::vector<double> recent_;
+  std::string conditions_;
 };
 
 // Each model takes the --dim flags that name one of its dimensions. One that no model has stays
@@ -70,94 +81,115 @@ SymbolValues DimsFor(const Model& model, const std::vector<absl::StatusOr<Model>
   return dims;
 }
 
-BenchReport Measure(const Model& model, const InputFiles& inputs, std::unique_ptr<Device> device,
-                    const SessionOptions& options, int runs, Console& console) {
-  LiveSamples live(console, device->info().id(), runs);
-  const Feeds feeds = FeedsFor(model, options.dims, inputs, console);
-  const auto session = OrThrow(Session::Create(model, std::move(device), options));
-  return OrThrow(session->Bench(
-      feeds,
-      {.runs = runs, .on_samples = [&](std::span<const double> samples) { live.Add(samples); }}));
-}
-
-std::string Format(const BenchReport& report) {
-  const auto ms = FormatMilliseconds;
-  std::vector<std::string> shapes;
-  for (const auto& [name, dims] : report.shapes) shapes.push_back(name + ToString(dims));
-  const std::string title =
-      absl::StrFormat("%s on %s (%s, %s)", report.model, report.device,
-                      FormatTarget(report.target, report.threads), report.precision);
-  const Table table = {
-      {"inputs", absl::StrJoin(shapes, " ")},
-      {"median", absl::StrFormat("%s (95%%: %s to %s; %s, back to back)", ms(report.median_ms),
-                                 ms(report.ci95_ms.low), ms(report.ci95_ms.high),
-                                 Count(report.samples_ms.size(), "sample"))},
-      {"min, p90, p99",
-       absl::StrFormat("%s, %s, %s", ms(report.min_ms), ms(report.p90_ms), ms(report.p99_ms))},
-      {"end to end", ms(report.end_to_end_ms)},
-      {"first run", ms(report.first_run_ms)},
-      {"load", ms(report.load_ms)},
-      {"uploaded", FormatBytes(report.uploaded_bytes)},
-      {"peak memory", FormatBytes(report.peak_memory_bytes)},
-  };
-  return Printable(title) + "\n" + FormatTable(table, "  ");
-}
-
-// One error for all the rows that failed, with the code of the first.
-void ThrowIfAnyFailed(const std::vector<BenchReport>& reports) {
-  std::vector<std::string> lines;
-  absl::Status first;
-  for (const BenchReport& report : reports) {
-    if (report.error.ok()) continue;
-    first.Update(report.error);
-    lines.push_back(absl::StrFormat("%s on %s: %s", report.model, report.device,
-                                    std::string(report.error.message())));
+std::vector<SuiteModel> OpenModels(const Flags& flags, const SessionOptions& shared,
+                                   const InputFiles& inputs, Console& console) {
+  std::vector<absl::StatusOr<Model>> models;
+  for (const std::string& path : flags.models) models.push_back(OpenModel(path));
+  std::vector<SuiteModel> opened;
+  for (size_t i = 0; i < models.size(); ++i) {
+    const auto prepare = [&] {
+      const Model model = OrThrow(models[i]);
+      const SymbolValues dims = DimsFor(model, models, shared.dims);
+      return PreparedModel(model, dims, FeedsFor(model, dims, inputs, console), shared.on_compile);
+    };
+    opened.push_back({flags.models[i], Catch(prepare)});
   }
-  if (reports.size() == 1 || first.ok()) return OrThrow(first);
-  throw Error(first.code(), absl::StrFormat("%d of %d benchmarks failed:\n%s", lines.size(),
-                                            reports.size(), absl::StrJoin(lines, "\n")));
+  return opened;
+}
+
+std::optional<GateOptions> GateOf(const BenchFlags& flags) {
+  if (!flags.baseline) {
+    if (flags.max_slowdown) Fail("--max-slowdown needs --baseline LABEL, to be slower than");
+    return std::nullopt;
+  }
+  if (flags.baseline->empty()) Fail("--baseline is empty; give the --label of an earlier run");
+  CheckLabel(*flags.baseline, "--baseline");
+  GateOptions gate = {.label = *flags.baseline, .allow_missing = flags.allow_missing};
+  gate.max_slowdown_percent = flags.max_slowdown.value_or(gate.max_slowdown_percent);
+  if (!std::isfinite(gate.max_slowdown_percent) || gate.max_slowdown_percent < 0) {
+    Fail("--max-slowdown must be a percentage of 0 or more, not %g", gate.max_slowdown_percent);
+  }
+  return gate;
+}
+
+SuiteOptions SuiteOptionsOf(const Flags& flags, const SessionOptions& shared, Console& console) {
+  SuiteOptions options = {.precisions = absl::StrSplit(flags.precision, ','),
+                          .load = shared.load,
+                          .call = shared.call,
+                          .bench = {.runs = flags.runs,
+                                    .rate_hz = flags.bench.rate,
+                                    .duration = absl::Seconds(flags.bench.duration)},
+                          .check = flags.bench.check,
+                          .compare = flags.bench.compare,
+                          .label = flags.bench.label,
+                          .baseline = GateOf(flags.bench)};
+  for (const std::string& precision : options.precisions) OrThrow(ParsePrecision(precision));
+  CheckBenchOptions(options.bench);
+  CheckLabel(options.label, "--label");
+  options.watch = [&console](const BenchReport& row, BenchOptions& bench) {
+    const auto live = std::make_shared<LiveSamples>(console, row.device, bench.runs);
+    bench.on_conditions = [live](const Conditions& now) { live->Add(now); };
+    bench.on_samples = [live](std::span<const double> samples) { live->Add(samples); };
+  };
+  options.on_progress = [&console](const std::string& text) { console.Progress(text); };
+  return options;
+}
+
+// Null if it cannot be opened, and nothing was asked of it.
+std::unique_ptr<History> HistoryFor(Server& fleet, const SuiteOptions& options, Console& console) {
+  auto history = Catch([&] { return OpenHistory(fleet, Interrupted); });
+  if (history.ok() || options.must_record || options.baseline) return OrThrow(std::move(history));
+  console.Warning("the results will not be in the history: " +
+                  std::string(history.status().message()));
+  return nullptr;
+}
+
+std::string Title(const BenchReport& row) {
+  return absl::StrFormat("%s on %s (%s)", row.model, row.device, row.precision);
+}
+
+// One that all the timed rows share is shown once.
+void ShowWarnings(const std::vector<BenchReport>& rows, bool allow_offline, Console& console) {
+  const int64_t timed = std::ranges::count_if(rows, [](auto& row) { return row.error.ok(); });
+  std::map<std::string, int64_t> counts;
+  for (const BenchReport& row : rows) {
+    for (const std::string& warning : row.warnings) ++counts[warning];
+  }
+  for (const BenchReport& row : rows) {
+    if (row.offline && allow_offline)
+      console.Warning(Title(row) + ": " + std::string(row.error.message()));
+    for (const std::string& warning : row.warnings) {
+      int64_t& count = counts[warning];
+      if (count == 0) continue;
+      console.Warning(count == timed ? warning : Title(row) + ": " + warning);
+      if (count == timed) count = 0;
+    }
+  }
 }
 
 }  // namespace
 
 void BenchCommand(const Flags& flags, Console& console) {
-  const SessionOptions shared_options = SessionOptionsOf(flags, console);
-  const std::vector<std::string> precisions = absl::StrSplit(flags.precision, ',');
-  for (const std::string& precision : precisions) OrThrow(ParsePrecision(precision));
+  const Format format = FormatOf(flags);
+  const SessionOptions shared = SessionOptionsOf(flags, console);
+  SuiteOptions options = SuiteOptionsOf(flags, shared, console);
   const InputFiles inputs = ReadInputs(flags);
   const auto fleet = OrThrow(OpenFleet(LoginOf(flags, console)));
   const std::vector<Match> devices = OrThrow(SelectAll(*fleet, flags.devices));
-  std::vector<absl::StatusOr<Model>> models;
-  for (const std::string& path : flags.models) models.push_back(OpenModel(path));
-
-  std::vector<BenchReport> reports;
-  const auto add_row = [&](size_t i, const proto::DeviceInfo& device,
-                           const std::string& precision) {
-    const absl::StatusOr<BenchReport> measured = Catch([&] {
-      const Model model = OrThrow(models[i]);
-      SessionOptions options = shared_options;
-      options.precision = precision;
-      options.dims = DimsFor(model, models, options.dims);
-      return Measure(model, inputs, fleet->Open(device), options, flags.runs, console);
-    });
-    StopIfInterrupted();
-    BenchReport& report = reports.emplace_back(measured.value_or(BenchReport{
-        .device = device.id(),
-        .target = device.target(),
-        .precision = precision,
-        .error = measured.status(),
-    }));
-    report.model = flags.models[i];
-    for (const std::string& warning : report.warnings) console.Warning(warning);
-    if (measured.ok() && !flags.json) console.Result(Format(report));
-  };
-  for (size_t i = 0; i < models.size(); ++i) {
-    for (const Match& match : devices) {
-      for (const std::string& precision : precisions) add_row(i, match.device, precision);
-    }
+  options.must_record = fleet->is_hub() || !options.label.empty();
+  const std::unique_ptr<History> history = HistoryFor(*fleet, options, console);
+  options.history = history.get();
+  if (flags.models.size() * devices.size() * options.precisions.size() > 1) {
+    options.on_done = [&console](const BenchReport& row) {
+      console.Note(Title(row) + " took " + FormatMilliseconds(row.median_ms));
+    };
   }
-  if (flags.json) console.Result(BenchJson(reports));
-  ThrowIfAnyFailed(reports);
+
+  const std::vector<BenchReport> rows =
+      RunSuite(*fleet, devices, OpenModels(flags, shared, inputs, console), options);
+  ShowWarnings(rows, flags.bench.allow_missing, console);
+  console.Result(FormatReports(rows, format));
+  OrThrow(Outcome(rows, flags.bench.allow_missing));
 }
 
 }  // namespace ferry::cli

@@ -12,6 +12,24 @@
 
 namespace ferry::cli {
 
+struct BenchFlags {
+  double rate = 0;
+  double duration = 0;
+  bool check = true;
+  std::optional<bool> compare;
+  std::string label;
+  std::optional<std::string> baseline;
+  std::optional<double> max_slowdown;
+  bool allow_missing = false;
+};
+
+struct HistoryFlags {
+  std::optional<std::string> model;
+  std::optional<std::string> device;
+  std::optional<std::string> label;
+  int limit = 0;
+};
+
 // As they were typed. Each command reads only those that main.cc offers it.
 struct Flags {
   std::vector<std::string> models;
@@ -19,6 +37,7 @@ struct Flags {
   ImageFlags image;
   std::string output;
   bool json = false;
+  std::string format = "table";
 
   std::vector<std::string> targets;
   std::vector<std::string> dims;
@@ -41,6 +60,8 @@ struct Flags {
   std::string labels;
 
   int runs = 0;
+  BenchFlags bench;
+  HistoryFlags history;
 
   // Of jobs, tokens or agents.
   std::vector<std::string> ids;
@@ -55,6 +76,7 @@ struct Flags {
 void CompileCommand(const Flags& flags, Console& console);
 void RunCommand(const Flags& flags, Console& console);
 void BenchCommand(const Flags& flags, Console& console);
+void HistoryCommand(const Flags& flags, Console& console);
 void InspectCommand(const Flags& flags, Console& console);
 void DevicesCommand(const Flags& flags, Console& console);
 void JobsCommand(const Flags& flags, Console& console);

@@ -37,6 +37,7 @@ Console::Console()
       next_progress_(absl::Now() + (terminal_ ? kTerminalInterval : kLogInterval)) {}
 
 void Console::Result(std::string_view text) {
+  const std::scoped_lock lock(mutex_);
   EndProgress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     OrThrow(SystemError(errno, "cannot write to standard output"));
@@ -52,7 +53,8 @@ void Console::Failure(const absl::Status& status) {
 }
 
 void Console::Progress(std::string_view text, int64_t done, int64_t total) {
-  if (!ProgressIsDue()) return;
+  const std::scoped_lock lock(mutex_);
+  if (absl::Now() < next_progress_) return;
   next_progress_ = absl::Now() + (terminal_ ? kTerminalInterval : kLogInterval);
   std::string line = Printable(text);
   if (!terminal_) {
@@ -67,9 +69,13 @@ void Console::Progress(std::string_view text, int64_t done, int64_t total) {
   progress_is_drawn_ = true;
 }
 
-bool Console::ProgressIsDue() const { return absl::Now() >= next_progress_; }
+bool Console::ProgressIsDue() const {
+  const std::scoped_lock lock(mutex_);
+  return absl::Now() >= next_progress_;
+}
 
 void Console::Say(std::string_view label, std::string_view colour, std::string_view message) {
+  const std::scoped_lock lock(mutex_);
   EndProgress();
   std::string text = colour_ ? absl::StrFormat("\x1b[%sm%s:\x1b[0m ", colour, label)
                              : absl::StrFormat("%s: ", label);

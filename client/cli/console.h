@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,7 @@
 
 namespace ferry::cli {
 
+// Safe to use from several threads.
 class Console {
  public:
   Console();
@@ -36,10 +38,12 @@ class Console {
 
  private:
   void Say(std::string_view label, std::string_view colour, std::string_view message);
+  // Needs the mutex.
   void EndProgress();
 
   bool terminal_;
   bool colour_;
+  mutable std::mutex mutex_;
   bool progress_is_drawn_ = false;
   absl::Time next_progress_;
 };

@@ -121,7 +121,18 @@ class CommandBuilder {
     app_.add_option(name, flags_.ids, help)->required()->type_name("");
   }
 
-  void Json() { app_.add_flag("--json", flags_.json, "Print JSON"); }
+  CLI::Option* Json() { return app_.add_flag("--json", flags_.json, "Print JSON"); }
+
+  void Formats() {
+    Option("--format", flags_.format, "FORMAT", "table (the default), json, csv or markdown")
+        ->excludes(Json());
+  }
+
+  // A flag that takes no value, and sets `variable` to `value`.
+  template <typename Variable>
+  CLI::Option* Switch(const char* name, Variable& variable, bool value, const char* help) {
+    return app_.add_flag_callback(name, [&variable, value] { variable = value; }, help);
+  }
 
  private:
   CLI::App& app_;
@@ -168,18 +179,6 @@ void AddModelCommands(CLI::App& app, Flags& flags, Command& chosen) {
   run.Device("An id, a kind, an agent or labels (default: cpu)")->expected(1);
   run.Executes();
 
-  auto bench = add("bench", BenchCommand, "Time models on devices",
-                   "  ferry bench resnet50.onnx --server ssh://pi@board --threads 2\n"
-                   "  ferry bench bert.onnx --dim batch=1 --dim sequence=128 --runs 50 --json");
-  bench.Models("ONNX files, .fg graphs or .ferry modules");
-  bench.Inputs();
-  bench.Option("--runs", flags.runs, "N", "Take N samples (default: until the median is sure)")
-      ->check(AboveZero());
-  bench.Compiles();
-  bench.Device("An id, a kind, an agent, labels or all (default: cpu); repeatable");
-  bench.Executes();
-  bench.Json();
-
   auto inspect = add("inspect", InspectCommand, "Show a module's signature, build and kernels",
                      "  ferry inspect resnet50.ferry\n"
                      "  ferry inspect bert.onnx --dim batch=1 --json");
@@ -195,6 +194,60 @@ void AddModelCommands(CLI::App& app, Flags& flags, Command& chosen) {
           "  ferry ops conv2d --json");
   ops.Option("NAME", flags.op, " ", "An operator");
   ops.Json();
+}
+
+void AddBenchCommands(CLI::App& app, Flags& flags, Command& chosen) {
+  const auto add = Adder(app, flags, chosen);
+  auto bench = add("bench", BenchCommand, "Time models on devices",
+                   "  ferry bench resnet50.onnx --server hub:7070 --device all\n"
+                   "  ferry bench old.onnx new.onnx --dim batch=1 --threads 2 --json\n"
+                   "  ferry bench detector.onnx --server ssh://pi@board --rate 30 --duration 600\n"
+                   "  ferry bench resnet50.onnx --baseline main --max-slowdown 5");
+  BenchFlags& timing = flags.bench;
+  bench.Models("ONNX files, .fg graphs or .ferry modules");
+  bench.Inputs();
+  bench.Option("--runs", flags.runs, "N", "Take N samples (default: until the median is sure)")
+      ->check(AboveZero());
+  bench.Option("--duration", timing.duration, "SECONDS", "Or take samples for this long")
+      ->check(AboveZero());
+  bench
+      .Option("--rate", timing.rate, "HZ", "Start this many runs a second (default: back to back)")
+      ->check(AboveZero());
+  bench.Switch("--no-check", timing.check, false,
+               "Do not compare the outputs with the reference's");
+  bench
+      .Switch("--compare", timing.compare, true,
+              "Time each model in turns with the first (default: if there are two)")
+      ->excludes(bench.Switch("--no-compare", timing.compare, false,
+                              "Time nothing in turns but baselines"));
+  bench.Compiles();
+  bench.Device("An id, a kind, an agent, labels or all (default: cpu); repeatable");
+  bench.Executes();
+  bench.Formats();
+  for (CLI::Option* option : {
+           bench.Option("--label", timing.label, "TEXT",
+                        "Record the results under this, as its baseline"),
+           bench.Option("--baseline", timing.baseline, "LABEL",
+                        "Fail if slower than this label's module"),
+           bench.Option("--max-slowdown", timing.max_slowdown, "PCT",
+                        "By more than this (default: 2)"),
+           bench.Switch("--allow-missing", timing.allow_missing, true,
+                        "Do not fail for a missing baseline or an offline device"),
+       }) {
+    option->group("History");
+  }
+
+  auto history = add("history", HistoryCommand, "List past benchmarks, the newest first",
+                     "  ferry history --model resnet50.onnx --device rpi5/cpu:0\n"
+                     "  ferry history --server hub:7070 --label main --format csv");
+  HistoryFlags& filter = flags.history;
+  history.Option("--model", filter.model, "NAME", "Only those of a file of this name");
+  history.Option("--device", filter.device, "ID", "Only those on this device");
+  history.Option("--label", filter.label, "TEXT", "Only those with this label");
+  history.Option("--limit", filter.limit, "N", "At most N (default: 50 in a table, else all)")
+      ->check(AboveZero());
+  history.Server();
+  history.Formats();
 }
 
 void AddServerCommands(CLI::App& app, Flags& flags, Command& chosen) {
@@ -258,6 +311,7 @@ int Main(int argc, char** argv) {
   Flags flags = {.login = {.address = DefaultServer()}};
   Command command = nullptr;
   AddModelCommands(app, flags, command);
+  AddBenchCommands(app, flags, command);
   AddServerCommands(app, flags, command);
   AddTokenCommands(app, flags, command);
 

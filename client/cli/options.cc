@@ -66,6 +66,10 @@ SessionOptions SessionOptionsOf(const Flags& flags, Console& console) {
       .on_compile = CompileProgress(console)};
 }
 
+Format FormatOf(const Flags& flags) {
+  return flags.json ? Format::kJson : ParseFormat(flags.format);
+}
+
 Login LoginOf(const Flags& flags, Console& console) {
   Login login = flags.login;
   login.hooks = {.cancelled = Interrupted,

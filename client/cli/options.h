@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "client/bench/formats.h"
 #include "client/cli/commands.h"
 #include "client/session.h"
 
@@ -13,6 +14,7 @@ namespace ferry::cli {
 // With no targets.
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console);
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console);
+Format FormatOf(const Flags& flags);
 Login LoginOf(const Flags& flags, Console& console);
 // For the commands that make sense only with a server.
 std::unique_ptr<Server> RequireServer(const Flags& flags, Console& console);

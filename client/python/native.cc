@@ -9,8 +9,9 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "client/bench/formats.h"
 #include "client/fleet.h"
-#include "client/json.h"
+#include "client/history.h"
 #include "client/python/convert.h"
 #include "client/session.h"
 #include "common/module_file.h"
@@ -85,7 +86,14 @@ std::unique_ptr<Session> OpenSession(const Model& model, const std::string& sele
                        .token = token,
                        .tls = {tls.at(0), tls.at(1), tls.at(2)},
                        .hooks = {.cancelled = SignalRaised}};
-  std::unique_ptr<Device> device = Unlocked([&] { return OpenDevice(login, selector); });
+  const auto open_device = [&] {
+    const std::unique_ptr<Server> fleet = OrThrow(OpenFleet(login));
+    const Match match = OrThrow(SelectOne(*fleet, selector));
+    options.agent_version = match.version;
+    if (fleet->is_hub()) options.history = OpenHistory(*fleet, SignalRaised);
+    return fleet->Open(match.device);
+  };
+  std::unique_ptr<Device> device = Unlocked([&] { return Catch(open_device); });
   return Unlocked([&] { return Session::Create(model, std::move(device), options); });
 }
 
@@ -112,11 +120,14 @@ nb::object GetState(Session& session, nb::handle name) {
   return ToArray(Unlocked([&] { return session.GetState(input); }));
 }
 
-std::string Bench(Session& session, const nb::dict& arrays, int runs, nb::handle model_name) {
+std::string Bench(Session& session, const nb::dict& arrays, int runs, double rate, double duration,
+                  nb::handle model_name, nb::handle label_text) {
   const BorrowedFeeds feeds(arrays);
-  BenchReport report = Unlocked([&] { return session.Bench(feeds.get(), {.runs = runs}); });
-  report.model = FromText(model_name);
-  return BenchJson({report});
+  const BenchOptions options = {.runs = runs, .rate_hz = rate, .duration = absl::Seconds(duration)};
+  const std::string model = FromText(model_name);
+  const std::string label = FromText(label_text);
+  return FormatReports(
+      {Unlocked([&] { return session.Bench(feeds.get(), options, model, label); })}, Format::kJson);
 }
 
 void Define(nb::module_& native) {

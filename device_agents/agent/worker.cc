@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -123,10 +124,15 @@ class Worker {
 
   void Bench(const proto::BenchRequest& request) {
     BenchOptions bench = ToBenchOptions(request);
-    bench.on_samples = [this](std::span<const double> samples) { SendSamples(samples); };
+    std::optional<Conditions> conditions;
+    bench.on_conditions = [&](const Conditions& read) { conditions = read; };
+    bench.on_samples = [&](std::span<const double> samples) {
+      SendSamples(samples, std::exchange(conditions, std::nullopt));
+    };
     CallOptions options = ToCallOptions(request.limits());
     // The agent cannot see one execution end and the next begin, but the runtime looks for
-    // cancellation in between. Each message wakes the agent, so there are few.
+    // cancellation in between, and as it keeps a pace. Each message wakes the agent, so there are
+    // few.
     if (request.limits().has_timeout_ns()) {
       options.cancelled = [this, last = MonotonicTime()]() mutable {
         if (MonotonicTime() - last >= kHeartbeatInterval) {
@@ -147,11 +153,18 @@ class Worker {
     Reply(std::move(reply));
   }
 
-  void SendSamples(std::span<const double> samples) {
+  void SendSamples(std::span<const double> samples, const std::optional<Conditions>& conditions) {
     for (size_t at = 0; at < samples.size(); at += kSamplesPerMessage) {
       const auto part = samples.subspan(at, std::min(kSamplesPerMessage, samples.size() - at));
       SessionReply reply;
-      reply.mutable_samples()->mutable_ms()->Add(part.begin(), part.end());
+      proto::Samples& batch = *reply.mutable_samples();
+      batch.mutable_ms()->Add(part.begin(), part.end());
+      if (conditions && at + part.size() == samples.size()) {
+        batch.set_elapsed_ns(absl::ToInt64Nanoseconds(conditions->elapsed));
+        if (conditions->temperature_c) batch.set_temperature_c(*conditions->temperature_c);
+        if (conditions->clock_mhz) batch.set_clock_mhz(*conditions->clock_mhz);
+        if (conditions->other_load) batch.set_other_load(*conditions->other_load);
+      }
       Reply(std::move(reply));
     }
   }

@@ -57,7 +57,9 @@ class ControlledExecutable final : public Executable {
                                     const CallOptions& options) override {
     return InTurn(options, [&] {
       most_passed_bytes_ = 0;
-      BenchResult result = RunBench(bench, [&] { return Execute(inputs, options).device_time; });
+      BenchResult result = RunBench(
+          bench, [&] { return Execute(inputs, options).device_time; },
+          ThisHost(loaded_->device(), options));
       result.peak_memory_bytes = loaded_->engine().held_bytes() + most_passed_bytes_;
       return result;
     });

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -78,6 +79,17 @@ struct RunResult {
   absl::Duration queue_time;
 };
 
+// The state of a device after a batch of samples. What it has no sensor for is absent.
+struct Conditions {
+  // The count of samples so far, and the time since sampling began.
+  int64_t samples = 0;
+  absl::Duration elapsed;
+  std::optional<double> temperature_c;
+  std::optional<double> clock_mhz;
+  // How many of a CPU's cores other programs kept busy since the reading before.
+  std::optional<double> other_load;
+};
+
 struct BenchOptions {
   // Exactly this many samples. With 0, sampling stops once the 95% interval of the median lies
   // within `precision` of the median on both sides, or when `max_time` is up.
@@ -86,12 +98,19 @@ struct BenchOptions {
   absl::Duration max_time = absl::Seconds(10);
   // Untimed runs fill this time first, and there is always at least one.
   absl::Duration warm_up = absl::Milliseconds(200);
+  // Samples start this many times a second; with 0, back to back.
+  double rate_hz = 0;
+  // Unless it is 0, sampling lasts this long, and `runs` must be 0.
+  absl::Duration duration;
+  // Given the device's state just before each batch of samples, if anything is known of it.
+  std::function<void(const Conditions&)> on_conditions;
   // Given new samples, in milliseconds, as they are taken. Runs on the calling thread.
   std::function<void(std::span<const double> samples_ms)> on_samples;
 };
 
 struct BenchResult {
   std::vector<double> samples_ms;
+  std::vector<Conditions> conditions;
   // The first warm-up run.
   absl::Duration first_run;
   // The most memory that the executable held at once: weights, arena, inputs and outputs.

@@ -11,9 +11,10 @@ constexpr size_t kMaxPlans = 64;
 
 }  // namespace
 
-LoadedEngine::LoadedEngine(Program program, const std::string& target,
+LoadedEngine::LoadedEngine(Program program, proto::DeviceInfo device, const std::string& target,
                            const EngineMaker& make_engine, absl::Duration start)
     : program_(std::move(program)),
+      device_(std::move(device)),
       engine_(make_engine(program_)),
       report_{
           .target = target, .threads = engine_->threads(), .load_time = MonotonicTime() - start} {}

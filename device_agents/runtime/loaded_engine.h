@@ -16,10 +16,11 @@ using EngineMaker = std::function<std::unique_ptr<Engine>(const Program&)>;
 class LoadedEngine {
  public:
   // `start` is when loading began.
-  LoadedEngine(Program program, const std::string& target, const EngineMaker& make_engine,
-               absl::Duration start);
+  LoadedEngine(Program program, proto::DeviceInfo device, const std::string& target,
+               const EngineMaker& make_engine, absl::Duration start);
 
   const Program& program() const { return program_; }
+  const proto::DeviceInfo& device() const { return device_; }
   const LoadReport& report() const { return report_; }
 
   std::unique_lock<std::timed_mutex> AwaitTurn(absl::Duration limit, Watchdog& watchdog);
@@ -32,6 +33,7 @@ class LoadedEngine {
 
  private:
   const Program program_;
+  const proto::DeviceInfo device_;
   const std::unique_ptr<Engine> engine_;
   const LoadReport report_;
   std::timed_mutex mutex_;

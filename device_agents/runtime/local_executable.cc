@@ -52,7 +52,8 @@ class LocalExecutable final : public Executable {
                                     const CallOptions& options) override {
     return Catch([&] {
       Call call(*this, inputs, options);
-      BenchResult result = RunBench(bench, [&] { return call.Execute(); });
+      BenchResult result =
+          RunBench(bench, [&] { return call.Execute(); }, ThisHost(loaded_->device(), options));
       result.peak_memory_bytes =
           loaded_->engine().held_bytes() + call.plan().input_bytes + call.plan().output_bytes;
       return result;
@@ -164,8 +165,8 @@ absl::StatusOr<std::unique_ptr<Executable>> LoadExecutable(
     Program program = ReadProgram(module.manifest, chosen);
     CheckLinks(program.signature.inputs(), program.signature.outputs(), options.state);
     if (!program.control) LinkState(program, options.state);
-    auto loaded =
-        std::make_unique<LoadedEngine>(std::move(program), chosen.target(), make_engine, start);
+    auto loaded = std::make_unique<LoadedEngine>(std::move(program), device, chosen.target(),
+                                                 make_engine, start);
     if (loaded->program().control)
       return MakeControlledExecutable(std::move(loaded), options.state);
     return std::make_unique<LocalExecutable>(std::move(loaded));

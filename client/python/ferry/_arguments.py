@@ -44,6 +44,12 @@ def whole(what: str, value: object, least: int, bits: int = 31) -> int:
     return int(value)
 
 
+def positive(what: str, value: object) -> float:
+    if not isinstance(value, numbers.Real) or not float(value) > 0:
+        refuse(what, "a number above 0", value)
+    return float(value)
+
+
 def seconds(what: str, value: object) -> float:
     """None sets no limit."""
     if value is None:

@@ -56,6 +56,23 @@ class BenchResult:
     peak_memory_bytes: int
     uploaded_bytes: int
     warnings: list[str]
+    queue_ms: float
+    upload_ms: float
+    sample_count: int
+    mode: str
+    rate_hz: float | None
+    duration_s: float | None
+    check: str
+    offline: bool
+    failure: None
+    temperature_c: float | None
+    clock_mhz: float | None
+    conditions: list[dict[str, float | None]]
+    module_hash: str
+    compiler_version: str
+    agent_version: str
+    comparison: None
+    baseline: None
 
 
 class Session:
@@ -154,12 +171,32 @@ class Session:
         outputs = self._session.run(self._arrays(input_feed), names or list(self._output_index))
         return [outputs[self._output_index[name]] for name in names] if names else outputs
 
-    def bench(self, feeds: Feeds | None = None, *, runs: int | None = None) -> BenchResult:
-        """Times the model: `runs` times, or until the median is sure. Makes up absent inputs."""
+    def bench(
+        self,
+        feeds: Feeds | None = None,
+        *,
+        runs: int | None = None,
+        duration: float | None = None,
+        rate: float | None = None,
+        label: str | None = None,
+        name: str | None = None,
+    ) -> BenchResult:
+        """Times the model, and makes up absent inputs. A hub records the result.
+
+        Args:
+            runs, duration: a count of samples, or seconds of them. With neither, it samples until
+                the median is sure.
+            rate: how many runs start each second; None is back to back.
+            label: what the hub records it under, which makes it that label's baseline.
+            name: what the result calls the model. None takes the model's path, if it has one.
+        """
         report = self._session.bench(
             self._arrays({} if feeds is None else feeds),
             0 if runs is None else _arguments.whole("runs", runs, 1),
-            self._model_name,
+            0 if rate is None else _arguments.positive("rate", rate),
+            0 if duration is None else _arguments.seconds("duration", duration),
+            self._model_name if name is None else _arguments.text("name", name),
+            "" if label is None else _arguments.text("label", label),
         )
         return BenchResult(**json.loads(report)["results"][0])
 

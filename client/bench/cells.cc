@@ -1,0 +1,50 @@
+#include "client/bench/cells.h"
+
+#include <string_view>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace ferry {
+namespace {
+
+// Tabs, which also start a formula, and the ends of lines become \xNN.
+void AppendCsv(std::string* line, const std::string& cell) {
+  std::string text = Printable(cell);
+  const size_t first = text.find_first_not_of(' ');
+  if (first != std::string::npos && text.find_first_of("=+-@") == first) text.insert(0, "'");
+  // In some countries a spreadsheet splits at semicolons.
+  if (text.find_first_of("\",;") != std::string::npos) {
+    text = "\"" + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + "\"";
+  }
+  *line += text;
+}
+
+void AppendMarkdown(std::string* line, const std::string& cell) {
+  constexpr std::string_view kSpecial = "\\|`*_[]~$@#!";
+  for (const char c :
+       absl::StrReplaceAll(Printable(cell), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}})) {
+    if (kSpecial.find(c) != std::string_view::npos) *line += '\\';
+    *line += c;
+  }
+}
+
+}  // namespace
+
+std::string CsvTable(const Table& rows) {
+  std::string text;
+  for (const auto& row : rows) text += absl::StrJoin(row, ",", AppendCsv) + "\n";
+  return text;
+}
+
+std::string MarkdownTable(const Table& rows) {
+  std::string text;
+  for (const auto& row : rows) {
+    text += "| " + absl::StrJoin(row, " | ", AppendMarkdown) + " |\n";
+    if (&row != &rows.front()) continue;
+    text += "|" + absl::StrJoin(std::vector<std::string>(row.size(), "---"), "|") + "|\n";
+  }
+  return text;
+}
+
+}  // namespace ferry
