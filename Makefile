@@ -23,8 +23,9 @@ BUILD_PACKAGES := \
   glslang-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev \
   glslang-tools libvulkan-dev libvulkan-volk-dev mesa-vulkan-drivers vulkan-validationlayers \
   spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
-  dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev libsqlite3-dev qemu-user
-TEST_PACKAGES := iproute2 libnss-wrapper libwrap0 nftables openssh-client
+  dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev libsqlite3-dev qemu-user \
+  libcpp-httplib-dev libpq-dev prometheus-cpp-dev
+TEST_PACKAGES := chromium chromium-driver iproute2 libnss-wrapper libwrap0 nftables openssh-client
 LINT_PACKAGES := clang-format-19 clang-tidy-22
 
 VENV := $(CURDIR)/.venv

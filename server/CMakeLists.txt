@@ -28,6 +28,7 @@ target_link_libraries(ferry-server PRIVATE
 target_precompile_headers(ferry-server REUSE_FROM ferry_headers)
 # Parsing flags takes no time, and optimising CLI11 takes a lot.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+add_subdirectory(http)
 
 if(NOT SKBUILD)
   install(TARGETS ferry-server)

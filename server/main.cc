@@ -9,6 +9,8 @@
 #include "rpc/secrets.h"
 #include "server/flags.h"
 #include "server/grpc_services.h"
+#include "server/http/port.h"
+#include "server/http/router.h"
 #include "server/relay.h"
 #include "server/setup.h"
 #include "server/store/schema.h"
@@ -28,9 +30,16 @@ void Serve(const HubFlags& flags) {
   const bool guarded = tls != nullptr && !access.is_open();
   const ListenAddress address =
       OrThrow(ListenAddress::Check(flags.listen, guarded || flags.insecure));
+  std::optional<ListenAddress> http_address;
+  if (!flags.http.empty()) {
+    http_address = OrThrow(ListenAddress::Check(flags.http, guarded || flags.insecure));
+  }
 
   BlobCache cache(flags.data_dir, flags.max_disk_bytes, {"--data-dir", "--max-disk"});
   Hub hub = {*database, access, cache};
+  std::optional<http::Router> router;
+  std::optional<http::Port> http_port;
+  if (http_address) http_port.emplace(*http_address, tls, router.emplace(hub, *http_address));
   Relay relay(hub);
   const std::unique_ptr<ExtraService> hub_service = MakeHubService(hub);
   const std::unique_ptr<ExtraService> standard = MakeStandardServices(hub);
@@ -40,7 +49,12 @@ void Serve(const HubFlags& flags) {
     Log("warning: whoever can reach this port, or watch its traffic, can run any code on the "
         "agents");
   }
+  if (!guarded && http_address && !IsLoopback(http_address->numeric())) {
+    Log("warning: whoever can reach the HTTP port, or watch its traffic, can read the dashboard "
+        "and any token that is sent to it");
+  }
   Announce("listening on " + ToString(listener->address()));
+  if (http_port) Announce("http on " + ToString(http_port->address()));
 
   int signal = 0;
   while (sigwait(&signals, &signal) != 0 || signal == SIGCHLD) {

@@ -1,0 +1,168 @@
+#include "server/http/api.h"
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "common/version.h"
+#include "device_agents/runtime/selector.h"
+#include "rpc/protocol.h"
+
+namespace ferry::http {
+namespace {
+
+using Json = nlohmann::json;
+
+// JSON can hold only UTF-8, so text that others chose is made printable here.
+Response JsonResponse(Json json) {
+  for (std::vector<Json*> left = {&json}; !left.empty();) {
+    Json& value = *left.back();
+    left.pop_back();
+    if (value.is_string()) value = Printable(value.get_ref<const std::string&>());
+    if (!value.is_structured()) continue;
+    for (Json& part : value) left.push_back(&part);
+  }
+  return {.type = "application/json", .body = json.dump()};
+}
+
+template <typename Range, typename Convert>
+Json ArrayOf(const Range& range, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : range) array.push_back(convert(item));
+  return array;
+}
+
+Json DeviceJson(const proto::DeviceInfo& device, const proto::AgentInfo& agent) {
+  Json labels = Json::object();
+  for (const auto& [key, value] : device.labels()) labels[Printable(key)] = value;
+  return {{"id", device.id()},
+          {"name", device.name()},
+          {"target", device.target()},
+          {"labels", labels},
+          {"emulated", device.gpu().software() || !device.cpu().emulator().empty()},
+          {"version", agent.versions().release()},
+          {"online", agent.online()},
+          {"busy", agent.online() && device.busy()},
+          {"last_seen_ms", agent.online() ? Json() : Json(agent.last_seen_ms())}};
+}
+
+Json DevicesJson(const proto::ListDevicesReply& list) {
+  std::map<std::string, std::vector<const proto::DeviceInfo*>> online;
+  for (const proto::DeviceInfo& device : list.devices()) {
+    online[AgentOf(device.id())].push_back(&device);
+  }
+  Json devices = Json::array();
+  for (const proto::AgentInfo& agent : list.agents()) {
+    for (const auto* device : online[agent.name()]) devices.push_back(DeviceJson(*device, agent));
+    for (const auto& device : agent.last_devices()) devices.push_back(DeviceJson(device, agent));
+  }
+  return devices;
+}
+
+Json JobJson(const proto::Job& job) {
+  return {{"id", job.id()},
+          {"device", job.device()},
+          {"user", job.user()},
+          {"kind", job.kind()},
+          {"model", job.model()},
+          {"place", job.place()},
+          {"age_ms", job.age_ns() / 1'000'000}};
+}
+
+Json BenchmarkJson(const Activity::Benchmark& benchmark) {
+  // Lines of text, which the page shows under the plot.
+  const std::vector<std::string> readings;
+  return {{"device", benchmark.device},       {"user", benchmark.user},
+          {"model", benchmark.model},         {"count", benchmark.count},
+          {"recent_ms", benchmark.recent_ms}, {"readings", readings}};
+}
+
+Json RecordJson(const proto::BenchRecord& record) {
+  return {{"sequence", record.sequence()},
+          {"time_ms", record.time_ms()},
+          {"user", record.user()},
+          {"label", record.label()},
+          {"device", record.device()},
+          {"shapes", record.shapes()},
+          {"threads", record.threads()},
+          {"precision", record.precision()},
+          {"median_ms", record.median_ms()},
+          {"ci95_ms", {record.ci95_low_ms(), record.ci95_high_ms()}}};
+}
+
+// Of the model in the URL, which may be named as GetModels() shows it.
+proto::RecordQuery QueryOf(const Call& call) {
+  std::string name = ValueOf(call.request.query, "model");
+  if (name.empty()) Fail("name a model with ?model=NAME; /api/models lists them");
+  if (absl::StrContains(name, "\\x")) {
+    for (const std::string& model : call.hub.history.Models()) {
+      if (Printable(model) == name) name = model;
+    }
+  }
+  proto::RecordQuery query;
+  query.set_model(name);
+  query.set_without_reports(true);
+  return query;
+}
+
+}  // namespace
+
+Response GetFleet(const Call& call) {
+  Hub& hub = call.hub;
+  return JsonResponse({{"version", Version()},
+                       {"now_ms", NowMilliseconds()},
+                       {"user", hub.access.is_open() ? Json() : Json(call.caller.user)},
+                       {"records", hub.history.Count()},
+                       {"devices", DevicesJson(hub.fleet.ListDevices({}))},
+                       {"jobs", ArrayOf(hub.fleet.ListJobs().jobs(), JobJson)},
+                       {"benchmarks", ArrayOf(hub.activity.Benchmarks(), BenchmarkJson)}});
+}
+
+Response GetModels(const Call& call) {
+  return JsonResponse({{"models", call.hub.history.Models()}});
+}
+
+Response GetHistory(const Call& call) {
+  proto::RecordQuery query = QueryOf(call);
+  if (call.request.query.contains("before")) {
+    int64_t before = 0;
+    if (!absl::SimpleAtoi(call.request.query.at("before"), &before)) {
+      Fail("\"before\" must be a whole number, the sequence of a record");
+    }
+    query.set_before(before);
+  }
+  const std::vector<proto::BenchRecord> records = call.hub.history.Find(query);
+  if (!records.empty()) query.set_before(records.back().sequence());
+  query.set_limit(1);
+  return JsonResponse({{"records", ArrayOf(records, RecordJson)},
+                       {"more", !call.hub.history.Find(query).empty()}});
+}
+
+Response GetLatest(const Call& call) {
+  proto::RecordQuery query = QueryOf(call);
+  query.set_limit(1);
+  std::map<int64_t, std::string> device_by_sequence;
+  call.hub.database.Run(
+      "SELECT MAX(sequence), device FROM benchmarks WHERE model = $1 "
+      "GROUP BY device, shapes, threads, precision",
+      {query.model()}, [&](const Row& row) { device_by_sequence[row.Integer(0)] = row.String(1); });
+  Json records = Json::array();
+  for (const auto& [sequence, device] : device_by_sequence) {
+    query.set_device(device);
+    query.set_before(sequence + 1);
+    for (const auto& record : call.hub.history.Find(query)) records.push_back(RecordJson(record));
+  }
+  return JsonResponse({{"records", records}});
+}
+
+Response GetRoutes(const Call& /*call*/) {
+  const auto name = [](const Route& route) { return route.method + " " + route.path; };
+  return JsonResponse({{"routes", ArrayOf(Routes(), name)}});
+}
+
+}  // namespace ferry::http
