@@ -6,6 +6,8 @@
 #   make test-pytorch  check operators and whole models' gradients against PyTorch, which it installs
 #   make agent ARCH=aarch64|armv7|x86-64              the one-file agent, in dist/ARCH/
 #   make runtime ARCH=aarch64|armv7|riscv64|x86-64    the embedded runtime; GPUS=1 adds the GPUs
+#   make packages       .deb packages of the agent and the host programs, in dist/packages/
+#   make test-packages  install those in a clean system, and run the services and the images; as root
 #   make bench    time TensorFerry beside ONNX Runtime (options in ARGS); installs PyTorch
 #   make lint     check the format, lints and types of all the code
 #   make docs     rewrite docs/operators.md and the stubs of ferry.ops from the registry
@@ -26,6 +28,8 @@ BUILD_PACKAGES := \
   dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev libsqlite3-dev qemu-user \
   libcpp-httplib-dev libpq-dev prometheus-cpp-dev
 TEST_PACKAGES := chromium chromium-driver iproute2 libnss-wrapper libwrap0 nftables openssh-client
+# The validators of deploy/. Neither starts a service, and Compose needs no Docker engine for that.
+TEST_PACKAGES += docker-compose systemd
 LINT_PACKAGES := clang-format-19 clang-tidy-22
 
 VENV := $(CURDIR)/.venv
@@ -107,3 +111,4 @@ lint-packages: build-packages
 	@touch $@
 
 include cmake/device/device.mk
+include deploy/packages.mk
