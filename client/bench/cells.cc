@@ -8,11 +8,17 @@
 namespace ferry {
 namespace {
 
+bool IsNegativeNumber(const std::string& text) {
+  return text.size() > 1 && text[0] == '-' &&
+         text.find_first_not_of("0123456789.", 1) == std::string::npos;
+}
+
 // Tabs, which also start a formula, and the ends of lines become \xNN.
 void AppendCsv(std::string* line, const std::string& cell) {
   std::string text = Printable(cell);
   const size_t first = text.find_first_not_of(' ');
-  if (first != std::string::npos && text.find_first_of("=+-@") == first) text.insert(0, "'");
+  const bool has_sign = first != std::string::npos && text.find_first_of("=+-@") == first;
+  if (has_sign && !IsNegativeNumber(text)) text.insert(0, "'");
   // In some countries a spreadsheet splits at semicolons.
   if (text.find_first_of("\",;") != std::string::npos) {
     text = "\"" + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + "\"";

@@ -60,6 +60,11 @@ Cell Rounded(const std::string& path, int decimals, const std::string& unit = ""
                 [=](double value) { return absl::StrFormat("%.*f%s", decimals, value, unit); });
 }
 
+// A GPU has none.
+std::string Threads(const Json& entry) {
+  return At(entry, "threads") == 0 ? "" : Text("threads")(entry);
+}
+
 std::string Shapes(const Json& entry) {
   std::vector<std::string> shapes;
   for (const auto& [name, dims] : At(entry, "shapes").items()) shapes.push_back(name + Plain(dims));
@@ -95,9 +100,10 @@ std::string ComparisonText(const Json& entry) {
   if (!comparison.is_object()) return "";
   const char* difference = At(comparison, "ratio") > 1 ? "slower than" : "faster than";
   const char* rival = At(comparison, "precision") == At(entry, "precision") ? "model" : "precision";
-  return absl::StrFormat("%s: %s %s", RatioText(comparison),
-                         At(comparison, "different") == true ? difference : "no different from",
-                         Text(rival)(comparison));
+  return absl::StrFormat(
+      "%s: %s %s", RatioText(comparison),
+      At(comparison, "different") == true ? difference : "not surely different from",
+      Text(rival)(comparison));
 }
 
 std::string BaselineText(const Json& entry) {
@@ -133,7 +139,7 @@ Table ForPeople(const Json& entries, bool with_notes) {
       {"label", Text("label")},
       {"model", Text("model")},
       {"device", Text("device")},
-      {"threads", Text("threads")},
+      {"threads", Threads},
       {"precision", Text("precision")},
       {"mode", Mode},
       {"median", Time("median_ms")},

@@ -17,6 +17,13 @@ constexpr size_t kMaxLabelBytes = 1000;
 constexpr size_t kPageRecords = 1000;
 constexpr int kIdBytes = 16;
 
+// The lack of a baseline is no fault of the module, or a label could never get its first.
+bool CanBeBaseline(const BenchReport& report) {
+  const bool is_first =
+      report.baseline && report.baseline->verdict == BaselineResult::Verdict::kMissing;
+  return report.failure.ok() || (is_first && report.check != Agreement::kDiffers);
+}
+
 }  // namespace
 
 void CheckLabel(const std::string& label, const char* what) {
@@ -60,7 +67,7 @@ void Record(History& history, const BenchReport& report, const std::string& labe
   record.set_ci95_low_ms(report.ci95_ms.low);
   record.set_ci95_high_ms(report.ci95_ms.high);
   record.set_report_json(StoredEntry(report, kMaxReportBytes));
-  history.Add(record, !label.empty() && report.failure.ok() ? &module : nullptr);
+  history.Add(record, !label.empty() && CanBeBaseline(report) ? &module : nullptr);
 }
 
 std::vector<proto::BenchRecord> FindRecords(History& history, proto::RecordQuery query,

@@ -22,7 +22,7 @@ std::string RecordedName(const std::string& model_path);
 proto::RecordQuery QueryFor(const BenchReport& report);
 
 // `report` must have times. It becomes its label's baseline, and `module` is kept, only if there is
-// a label and the report has no failure.
+// a label and the report has no failure but a missing baseline.
 void Record(History& history, const BenchReport& report, const std::string& label,
             const Module& module);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <span>
 #include <thread>
 
@@ -104,7 +105,8 @@ BenchResult RunBench(const BenchOptions& options, const std::function<absl::Dura
   while (host.clock() < warm) run();
 
   const bool paced = options.rate_hz > 0;
-  const absl::Duration period = paced ? absl::Seconds(1 / options.rate_hz) : absl::ZeroDuration();
+  // Rounded up, so that a second at 30 Hz has no room for a 31st run.
+  const absl::Duration period = absl::Nanoseconds(paced ? std::ceil(1e9 / options.rate_hz) : 0);
   const absl::Duration spacing = options.duration / kMaxSustainedSamples;
   // Even the first sample follows a pause.
   const absl::Duration begin = host.clock() + period;

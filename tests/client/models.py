@@ -83,6 +83,19 @@ def slow():
     return model(nodes, {"x": square}, {names[-1]: square})
 
 
+def chain(products, gain=1):
+    """Multiplies x, of [64,64], by a scaled permutation that many times: work in proportion."""
+    names = ["x", *(f"product{i}" for i in range(products - 1)), "y"]
+    nodes = [helper.make_node("MatMul", [names[i], "w"], [names[i + 1]]) for i in range(products)]
+    square = ("float32", [64, 64])
+    weight = gain * np.roll(np.eye(64, dtype="f4"), 1, 0)
+    return model(nodes, {"x": square}, {"y": square}, {"w": weight})
+
+
+def overflows_in_half_precision():
+    return chain(3, gain=1000)
+
+
 def unsupported():
     nodes = [
         helper.make_node("Frobnicate", ["x"], ["t"], "first"),

@@ -18,7 +18,9 @@ from tests.client import models
 
 BENCH_FIELDS = """model device target threads precision shapes error samples_ms end_to_end_ms
     median_ms ci95_ms min_ms p90_ms p99_ms load_ms first_run_ms peak_memory_bytes uploaded_bytes
-    warnings"""
+    warnings queue_ms upload_ms sample_count mode rate_hz duration_s check offline failure
+    temperature_c clock_mhz conditions module_hash compiler_version agent_version comparison
+    baseline"""
 
 
 @pytest.fixture
@@ -43,7 +45,7 @@ def cached_modules():
 
 def test_help_and_version(cli):
     assert cli("--version").stdout == f"ferry {ferry.__version__}\n"
-    for command in ["compile", "run", "bench", "inspect", "devices"]:
+    for command in ["compile", "run", "bench", "history", "inspect", "devices"]:
         assert command in cli("--help").stdout
         assert f"Examples:\n  ferry {command}" in cli(command, "--help").stdout
 
@@ -75,6 +77,16 @@ def test_help_and_version(cli):
         ("bench model.onnx", 'dimension "batch" of input "x" has no size; pass --dim batch=N'),
         ("bench model.onnx --dim batch", "NAME=N"),
         ("bench model.onnx --dim rows=1", 'no dimension "rows"'),
+        ("bench model.onnx -i x.npy --runs 3 --duration 1", "give only one"),
+        ("bench model.onnx -i x.npy --duration inf", "finite"),
+        ("bench model.onnx -i x.npy --rate 0", "--rate"),
+        ("bench model.onnx -i x.npy --rate 1e9", "runs a second"),
+        ("bench model.onnx -i x.npy --format xml", "table, json, csv or markdown"),
+        ("bench model.onnx -i x.npy --format csv --json", "--json"),
+        ("bench model.onnx -i x.npy --label a\x1bb", "no control characters"),
+        ("bench model.onnx -i x.npy --max-slowdown 5", "needs --baseline"),
+        ("bench model.onnx -i x.npy --baseline main --max-slowdown -1", "0 or more"),
+        ("history --limit 0", "--limit"),
         ("compile model.onnx --dim rows=1", "rows"),
         ("compile model.onnx --target z80", "x86-64-v3"),
     ],
@@ -161,6 +173,7 @@ def test_inspect_shows_the_signature_the_build_and_the_kernels(cli, x):
     source_hash = hashlib.sha256(Path("model.onnx").read_bytes()).hexdigest()
     assert report["build"]["source_hash"] == source_hash
     assert report["build"]["compiler_version"] == ferry.__version__
+    assert report["build"]["options"] == ["target=x86-64-v3", "target=x86-64-v2"]
     best, other = report["targets"]
     assert (best["target"], other["target"]) == ("x86-64-v3", "x86-64-v2")
     assert "avx2" in best["requires"]["features"]
@@ -187,7 +200,11 @@ def test_names_cannot_break_the_terminal_or_json(cli):
 
 def test_devices_lists_the_cpu(cli, place):
     device = json.loads(cli("devices", "--json").stdout)["devices"][0]
-    assert " ".join(device) == "id kind name target labels busy driver software cpu"
+    assert " ".join(device) == (
+        "id kind name target labels busy online last_seen version driver software cpu"
+    )
+    assert (device["online"], device["last_seen"]) == (True, None)
+    assert device["version"] == ferry.__version__
     assert (device["driver"], device["software"]) == (None, False)
     assert (device["id"], device["kind"], device["busy"]) == (place, "cpu", False)
     assert device["labels"] == ({"room": "a"} if place.startswith("lab") else {})
@@ -214,7 +231,7 @@ def test_bench_reports_every_field(cli, x, place):
 
 
 def test_bench_stops_by_itself_and_prints_for_people(cli, x, place):
-    result = cli("bench", "model.onnx", "--input", "x.npy", "--device", "all", "--device", "cpu")
+    result = cli("bench", "model.onnx", "--input", "x.npy", "--device", place, "--device", "cpu")
     assert result.stdout.count(f"model.onnx on {place}") == 1
     assert re.search(r"median +[\d.]+ ms", result.stdout)
     assert "made up" not in result.stderr

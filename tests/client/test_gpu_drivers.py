@@ -1,6 +1,7 @@
 """What users see of GPU drivers, whether or not there are any."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -22,11 +23,14 @@ def test_a_kind_with_no_driver_says_so_and_lists_the_devices(no_drivers, place, 
     models.save(models.dense())
     np.save("x.npy", models.random(5, 33))
     error = cli("run", "model.onnx", "-i", "x.npy", "--device", kind, status=2).stderr
-    (note,) = [line for line in error.splitlines() if line.startswith(f"note: {kind}: ")]
+    # A hub says whose note it is.
+    (note,) = re.findall(rf"^note: (?:lab/)?{kind}: .*", error, re.MULTILINE)
     assert "driver" in note
     assert f'no device matches "{kind}"' in error
     assert place in error
-    assert note in cli("devices").stdout
+    assert note.removeprefix("note: ") in json.loads(cli("devices", "--json").stdout)["notes"]
+    # A hub's table leaves out each machine's details.
+    assert (note in cli("devices").stdout) == note.startswith(f"note: {kind}")
 
 
 def test_devices_lists_opencl_with_its_driver(cli, place):

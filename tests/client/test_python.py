@@ -35,7 +35,8 @@ def test_a_trained_model_agrees_with_onnx_runtime(place):
 
 
 def test_the_demo_reads_the_digits():
-    demo = subprocess.run([sys.executable, DIGITS / "demo.py"], capture_output=True, text=True)
+    command = [sys.executable, "-m", "examples.digits.demo"]
+    demo = subprocess.run(command, cwd=DIGITS.parents[1], capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
     # As scikit-learn scores the model in train.py.
     rows = [line.split()[:2] for line in demo.stdout.splitlines() if "194 of 200" in line]
@@ -143,6 +144,9 @@ def test_bench_gives_the_fields_of_the_json(place):
         (lambda s: s.run("y", {}), "output_names must be a list"),
         (lambda s: s.bench(), 'dimension "batch" of input "x" has no size'),
         (lambda s: s.bench(runs=0), "runs must be"),
+        (lambda s: s.bench(rate=0), "rate must be"),
+        (lambda s: s.bench(runs=1, duration=1), "give only one"),
+        (lambda s: s.bench(label="main"), "only on a hub"),
         (lambda s: ferry.Session(7), "model must be"),
         (lambda s: ferry.Session("absent.onnx"), "absent.onnx"),
         (lambda s: ferry.Session(b"\xff\xfe junk"), "ONNX"),

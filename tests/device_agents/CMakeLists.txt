@@ -7,7 +7,7 @@ target_compile_definitions(ferry_test_modules
                            PRIVATE FERRY_TEST_KERNELS="$<TARGET_FILE:ferry_test_kernels>")
 add_dependencies(ferry_test_modules ferry_test_kernels)
 
-ferry_test(runtime_test SOURCES cpu_test.cc runtime_test.cc
+ferry_test(runtime_test SOURCES bench_test.cc cpu_test.cc runtime_test.cc
            LIBRARIES ferry_hash ferry_runtime ferry_test_modules)
 
 ferry_test(c_api_test SOURCES c_api_test.cc LIBRARIES ferry_c_api ferry_differential)

@@ -9,7 +9,6 @@
 #include <random>
 
 #include "device_agents/runtime/arena.h"
-#include "device_agents/runtime/bench.h"
 #include "device_agents/runtime/selector.h"
 #include "device_agents/runtime/signature.h"
 #include "device_agents/runtime/statistics.h"
@@ -52,62 +51,6 @@ TEST(Statistics, TheMediansIntervalHasTheRanksOfTheBinomialTable) {
     EXPECT_EQ(interval.low, low) << n;
     EXPECT_EQ(interval.high, n + 1 - low) << n;
   }
-}
-
-// A device whose runs take the times that the test gives, on a clock of its own.
-struct FakeBench {
-  BenchResult Run(BenchOptions options, const std::function<double(int run)>& milliseconds) {
-    options.on_samples = [&](std::span<const double> batch) {
-      ++batches;
-      streamed.insert(streamed.end(), batch.begin(), batch.end());
-    };
-    const auto run = [&] {
-      const absl::Duration time = absl::Milliseconds(milliseconds(runs++));
-      now += time;
-      return time;
-    };
-    return RunBench(options, run, [&] { return now; });
-  }
-
-  absl::Duration now;
-  int runs = 0;
-  int batches = 0;
-  std::vector<double> streamed;
-};
-
-TEST(Bench, WarmsUpThenStreamsExactlyTheRunsAskedFor) {
-  FakeBench bench;
-  const BenchResult result = bench.Run({.runs = 1003}, [](int run) { return run == 0 ? 150 : 1; });
-  EXPECT_EQ(result.first_run, absl::Milliseconds(150));
-  EXPECT_EQ(bench.runs, 1 + 50 + 1003);
-  EXPECT_EQ(result.samples_ms, std::vector<double>(1003, 1));
-  EXPECT_EQ(bench.streamed, result.samples_ms);
-  EXPECT_EQ(bench.batches, 11);
-}
-
-TEST(Bench, SteadyRunsStopAtTheMinimumCount) {
-  EXPECT_EQ(FakeBench().Run({}, [](int) { return 100; }).samples_ms.size(), 20);
-}
-
-TEST(Bench, VeryShortRunsDoNotFillABatch) {
-  EXPECT_EQ(FakeBench().Run({.warm_up = {}}, [](int) { return 0.001; }).samples_ms.size(), 1024);
-}
-
-TEST(Bench, NoisyRunsGoOnUntilTimeIsUp) {
-  FakeBench bench;
-  const BenchResult result = bench.Run({.max_time = absl::Seconds(3), .warm_up = {}},
-                                       [](int run) { return run % 2 == 0 ? 10 : 20; });
-  EXPECT_EQ(result.samples_ms.size(), 200);
-  EXPECT_EQ(bench.streamed, result.samples_ms);
-}
-
-TEST(Bench, ARunLongerThanTheLimitStillGivesASample) {
-  EXPECT_THAT(FakeBench().Run({}, [](int) { return 60'000; }).samples_ms, ElementsAre(60'000));
-}
-
-TEST(Bench, RefusesANegativeCount) {
-  ExpectError(Catch([] { FakeBench().Run({.runs = -1}, [](int) { return 1; }); }),
-              StatusCode::kInvalidArgument, {"runs", "-1"});
 }
 
 // Plays the steps in order, keeping the ranges that are alive.
