@@ -98,6 +98,8 @@ Difference Compare(const Tensor& got, const Tensor& expected, const Tolerance& t
       const double error = integers ? IntegerDistance(got, expected, i) : std::abs(a - b);
       result.max_error = std::max(*result.max_error, error);
       excess = error - (result.atol + result.rtol * std::abs(b));
+    } else if (excess > 0) {
+      result.max_error = excess;
     }
     if (excess > 0) ++mismatches;
     if (excess > worst_excess) std::tie(worst, worst_excess) = std::pair(i, excess);

@@ -24,7 +24,7 @@ struct Tolerance {
 struct Difference {
   // Empty if the tensors agree, and otherwise how they differ.
   std::string problem;
-  // Among the elements that are finite on both sides. Absent if the shapes differ.
+  // Infinite if a NaN or an infinity is on one side alone. Absent if the shapes differ.
   std::optional<double> max_error;
   // Those that were applied.
   double rtol = 0;

@@ -40,6 +40,7 @@ TEST(Compare, NanAndInfinityAgreeOnlyWithThemselves) {
       EXPECT_EQ(Agree(Floats({odd[i]}), Floats({odd[j]}), {.rtol = 1e9, .atol = 1e9}), i == j);
     }
   }
+  EXPECT_EQ(Compare(Floats({NAN, 1}), Floats({2, 1}), {}).max_error, INFINITY);
 }
 
 TEST(Compare, DefaultsFollowThePrecision) {
