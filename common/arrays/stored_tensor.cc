@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -64,6 +65,11 @@ Tensor FromEntries(DType dtype, const Dims& dims, const Entries& entries) {
   return tensor;
 }
 
+Bytes MapExternal(const TensorProto& proto, int64_t length, ExternalData& external) {
+  return external.Map(ExternalField(proto, "location").value_or(""),
+                      ExternalNumber(proto, "offset", 0), ExternalNumber(proto, "length", length));
+}
+
 Tensor LoadDense(const Bytes& message, ExternalData& external) {
   TensorProto proto;
   const std::optional<Bytes> raw = ParseTensor(message, proto);
@@ -73,10 +79,7 @@ Tensor LoadDense(const Bytes& message, ExternalData& external) {
   const Dims dims(proto.dims().begin(), proto.dims().end());
 
   if (proto.data_location() == TensorProto::EXTERNAL) {
-    return {*dtype, dims,
-            external.Map(ExternalField(proto, "location").value_or(""),
-                         ExternalNumber(proto, "offset", 0),
-                         ExternalNumber(proto, "length", ByteCount(*dtype, dims)))};
+    return {*dtype, dims, MapExternal(proto, ByteCount(*dtype, dims), external)};
   }
   if (raw) {
     // A copy is aligned, and lets the user replace the file while the graph lives.
@@ -91,6 +94,51 @@ Tensor LoadDense(const Bytes& message, ExternalData& external) {
     case DType::kUInt32:
     case DType::kUInt64: return FromEntries(*dtype, dims, proto.uint64_data());
     default: return FromEntries(*dtype, dims, proto.int32_data());
+  }
+}
+
+// The width of an integer type that is narrower than a byte, or else 0.
+int NarrowBits(int64_t element_type) {
+  const std::string name = ElementTypeName(element_type);
+  if (name == "int4" || name == "uint4") return 4;
+  return name == "int2" || name == "uint2" ? 2 : 0;
+}
+
+// Each byte is filled from its low bits up.
+Tensor LoadNarrow(const Bytes& message, ExternalData& external) {
+  TensorProto proto;
+  const std::optional<Bytes> raw = ParseTensor(message, proto);
+  const int bits = NarrowBits(proto.data_type());
+  const int per_byte = 8 / bits;
+  const bool is_signed = ElementTypeName(proto.data_type()).starts_with("int");
+  const Dims dims(proto.dims().begin(), proto.dims().end());
+  const int64_t count = ByteCount(DType::kUInt8, dims);
+  const int64_t length = (count / per_byte) + (count % per_byte != 0 ? 1 : 0);
+  const Tensor packed = [&]() -> Tensor {
+    if (proto.data_location() == TensorProto::EXTERNAL)
+      return {DType::kUInt8, {length}, MapExternal(proto, length, external)};
+    if (raw) return {DType::kUInt8, {length}, *raw};
+    return FromEntries(DType::kUInt8, {length}, proto.int32_data());
+  }();
+  Tensor tensor(is_signed ? DType::kInt8 : DType::kUInt8, dims);
+  const std::span<const uint8_t> bytes = packed.As<uint8_t>();
+  const std::span<uint8_t> elements = tensor.AsMutable<uint8_t>();
+  const int sign = is_signed ? 1 << (bits - 1) : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int number = (bytes[i / per_byte] >> (i % per_byte * bits)) & ((1 << bits) - 1);
+    elements[i] = static_cast<uint8_t>((number ^ sign) - sign);
+  }
+  return tensor;
+}
+
+// Names the tensor in an error.
+template <typename Function>
+Tensor Loading(const std::string& name, const Function& load) {
+  try {
+    return load();
+  } catch (const Error& error) {
+    if (name.empty()) throw;
+    throw Error(error.code(), absl::StrFormat("tensor \"%s\": %s", name, error.what()));
   }
 }
 
@@ -152,14 +200,17 @@ StoredTensor StoredTensor::Sparse(const Bytes& message) {
 }
 
 Tensor StoredTensor::Load(ExternalData& external) const {
-  try {
+  return Loading(name_, [&] {
     Tensor values = LoadDense(values_, external);
     if (!sparsity_) return values;
     return Densify(values, LoadDense(sparsity_->indices, external), sparsity_->dims);
-  } catch (const Error& error) {
-    if (name_.empty()) throw;
-    throw Error(error.code(), absl::StrFormat("tensor \"%s\": %s", name_, error.what()));
-  }
+  });
+}
+
+bool StoredTensor::is_narrow() const { return !sparsity_ && NarrowBits(element_type_) != 0; }
+
+Tensor StoredTensor::LoadAsBytes(ExternalData& external) const {
+  return Loading(name_, [&] { return LoadNarrow(values_, external); });
 }
 
 }  // namespace ferry::onnx_import

@@ -32,6 +32,11 @@ class StoredTensor {
   // Maps external elements, and copies the others. Throws Error.
   Tensor Load(ExternalData& external) const;
 
+  // Whether it is dense, and holds integers of 2 or 4 bits. Load() refuses those.
+  bool is_narrow() const;
+  // Loads such a tensor as int8 or uint8. Throws Error.
+  Tensor LoadAsBytes(ExternalData& external) const;
+
  private:
   struct Sparsity {
     Bytes indices;  // A serialised TensorProto.

@@ -26,6 +26,7 @@ ferry_library(ferry_onnx
     ops/indexing.cc
     ops/loss.cc
     ops/microsoft/fused_layers.cc
+    ops/microsoft/group_query.cc
     ops/microsoft/quantised.cc
     ops/microsoft/transformer.cc
     ops/normalization.cc
@@ -37,6 +38,7 @@ ferry_library(ferry_onnx
     ops/sampling.cc
     ops/scatter.cc
     ops/selection.cc
+    ops/sequence.cc
     ops/shape.cc
     ops/signal.cc
     ops/slice.cc

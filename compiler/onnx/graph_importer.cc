@@ -49,6 +49,13 @@ bool GraphImporter::IsDefined(const std::string& name) const {
          (outer_ != nullptr && outer_->IsDefined(name));
 }
 
+const StoredTensor* GraphImporter::NarrowInitializer(const std::string& name) const {
+  const auto stored = graph_.initializers.find(name);
+  if (stored != graph_.initializers.end())
+    return stored->second.is_narrow() ? &stored->second : nullptr;
+  return outer_ == nullptr || values_.contains(name) ? nullptr : outer_->NarrowInitializer(name);
+}
+
 // An initializer is loaded when it is first asked for.
 Value GraphImporter::ValueOf(const std::string& name) {
   if (name.empty()) return {};
@@ -61,11 +68,22 @@ Value GraphImporter::ValueOf(const std::string& name) {
   return values_.at(name);
 }
 
+Value GraphImporter::Argument(const std::string& name, const Parameter& parameter) {
+  if (const StoredTensor* stored = parameter.may_be_narrow ? NarrowInitializer(name) : nullptr) {
+    return scope_.graph().AddConstant(stored->LoadAsBytes(external_));
+  }
+  const Value value = ValueOf(name);
+  if (scope_.SequenceOf(value) != nullptr && !parameter.may_be_sequence)
+    Fail("its input \"%s\" must be a tensor, but \"%s\" is a sequence", parameter.name, name);
+  return value;
+}
+
 void GraphImporter::ImportNode(const ModelNode& node) {
   scope_.graph().set_origins({node.name});
-  Values inputs;
-  for (const std::string& name : node.inputs) inputs.push_back(ValueOf(name));
   const Operator& op = OperatorOf(model_, node);
+  Values inputs;
+  for (const std::string& name : node.inputs)
+    inputs.push_back(Argument(name, *op.InputAt(inputs.size())));
   NodeReader reader(node, op, std::move(inputs), *this);
   const Results results = op.row.import(reader);
   reader.RequireAllRead();

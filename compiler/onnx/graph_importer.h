@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "compiler/onnx/model.h"
+#include "compiler/onnx/operators.h"
 #include "compiler/onnx/scope.h"
 
 namespace ferry::onnx_import {
@@ -18,6 +19,8 @@ class GraphImporter {
 
   Scope& scope() const { return scope_; }
   ExternalData& external() const { return external_; }
+  // The initializer of this name if it holds integers of 2 or 4 bits, or else null.
+  const StoredTensor* NarrowInitializer(const std::string& name) const;
 
   // Returns the graph's outputs. Throws Error, which lists all the nodes that are unsupported.
   Values Import(const Values& inputs);
@@ -34,6 +37,7 @@ class GraphImporter {
 
   bool IsDefined(const std::string& name) const;
   Value ValueOf(const std::string& name);
+  Value Argument(const std::string& name, const Parameter& parameter);
   void ImportNode(const ModelNode& node);
 
   const Model& model_;

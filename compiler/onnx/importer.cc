@@ -54,6 +54,8 @@ Graph Import(const Model& model, ExternalData external, const SymbolValues& dims
   const Values values = ImportOrExplain(importer, inputs, ports, fixed_inputs);
   for (size_t i = 0; i < values.size(); ++i) {
     const ModelPort& output = model.outputs[i];
+    if (scope.SequenceOf(values[i]) != nullptr)
+      Unsupported("output \"%s\" is a sequence, but must be a tensor", output.name);
     if (ToDType(output.element_type).value_or(values[i].dtype()) != values[i].dtype()) {
       Fail("output \"%s\" is declared as %s, but the graph computes %s", output.name,
            ElementTypeName(output.element_type), ToString(values[i].type()));

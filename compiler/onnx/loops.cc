@@ -47,21 +47,30 @@ Value OrTrue(Scope& scope, Value condition) {
   return condition ? condition : Number(scope.graph(), 1, DType::kBool);
 }
 
-Values Unroll(Scope& scope, int64_t count, Values carried, const LoopBody& body) {
+Trip RunBody(Scope& scope, const Values& carried, const LoopBody& body) {
+  Trip trip = body(scope, scope.trips().back(), carried);
+  if (scope.HasSequence(trip.rows)) Fail("its body gives a sequence where a tensor is stacked");
+  return trip;
+}
+
+}  // namespace
+
+Values Unroll(Scope& scope, int64_t trips, Values carried, const LoopBody& body) {
   std::vector<Values> stacks;
-  for (int64_t number = 0; number < count; ++number) {
+  for (int64_t number = 0; number < trips; ++number) {
     scope.trips().push_back(SizeValue(scope.graph(), number));
-    Trip trip = body(scope, scope.trips().back(), carried);
+    Trip trip = RunBody(scope, carried, body);
     scope.trips().pop_back();
     carried = std::move(trip.carried);
     stacks.resize(trip.rows.size());
     for (size_t k = 0; k < stacks.size(); ++k) stacks[k].push_back(Unsqueeze(trip.rows[k], 0));
+    if (IsAlwaysTrue(scope, trip.goes_on)) continue;
+    if (scope.KnownSize(trip.goes_on) == Size(0)) break;
+    Unsupported("a loop that carries a sequence cannot end by a condition that comes from data");
   }
   for (const Values& rows : stacks) carried.push_back(Concat(rows, 0));
   return carried;
 }
-
-}  // namespace
 
 Values BuildLoop(Scope& scope, Value trips, Value starts, const Values& initial,
                  const LoopBody& body) {
@@ -76,7 +85,9 @@ Values BuildLoop(Scope& scope, Value trips, Value starts, const Values& initial,
       carried.push_back(inner.graph().AddInput(
           absl::StrFormat("carried_%d", k), {initial[k].dtype(), WithSymbols(inner, steady[k])}));
     }
-    const Trip trip = body(inner, inner.trips().back(), carried);
+    const Trip trip = RunBody(inner, carried, body);
+    if (inner.HasSequence(trip.carried))
+      Fail("its body gives a sequence where a tensor is carried");
     if (ForgetChanged(carried, trip.carried, steady)) continue;
 
     const std::optional<Size> most = scope.KnownSize(trips);

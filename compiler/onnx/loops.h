@@ -24,6 +24,10 @@ Values BuildLoop(Scope& scope, Value trips, Value starts, const Values& initial,
                  const LoopBody& body);
 Values Repeat(Scope& scope, const Size& trips, const Values& initial, const LoopBody& body);
 
+// Writes out each trip in `scope` itself, so the carried values may be sequences. Whether each trip
+// goes on must be known when compiling.
+Values Unroll(Scope& scope, int64_t trips, Values carried, const LoopBody& body);
+
 // The slice that a trip takes along the first axis of `x`, which is from outside.
 Value RowOf(Scope& scope, Value x, Value trip);
 

@@ -51,6 +51,10 @@ std::string NodeReader::Describe(size_t position) const {
   return absl::StrFormat("\"%s\" %s", node_.inputs[position], ToString(In(position).type()));
 }
 
+bool NodeReader::IsNarrow(size_t position) const {
+  return importer_.NarrowInitializer(node_.inputs[position]) != nullptr;
+}
+
 const Attribute* NodeReader::Find(std::string_view name) {
   const auto found = node_.attributes.find(name);
   if (found == node_.attributes.end()) return nullptr;

@@ -41,6 +41,8 @@ class NodeReader {
   const Values& inputs() const { return inputs_; }
   // An input for a message: `"images" float32[1,3,224,224]`.
   std::string Describe(size_t position) const;
+  // Whether the file holds an input in fewer bits than the byte that it is read as.
+  bool IsNarrow(size_t position) const;
 
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
   bool Wants(int output) const { return output < output_count() && !node_.outputs[output].empty(); }

@@ -17,13 +17,15 @@ std::vector<Parameter> ParseParameters(std::string_view names) {
   const std::vector<std::string> words = absl::StrSplit(std::string(names), ' ', absl::SkipEmpty());
   std::vector<Parameter> parameters;
   for (const std::string& word : words) {
-    const size_t begin = word.find_first_not_of("$^@");
+    const size_t begin = word.find_first_not_of("$^@[~");
     parameters.push_back({.name = word.substr(begin, word.find_last_not_of("?*") + 1 - begin),
                           .optional = word.ends_with('?'),
                           .variadic = word.find('*') != std::string::npos,
                           .needs_value = word.starts_with('$'),
                           .type_only = word.starts_with('^'),
-                          .is_element_type = word.starts_with('@')});
+                          .is_element_type = word.starts_with('@'),
+                          .may_be_sequence = word.starts_with('['),
+                          .may_be_narrow = word.starts_with('~')});
   }
   return parameters;
 }
@@ -43,9 +45,10 @@ Table MakeTable() {
            ControlOperators,    EinsumOperators,        ElementwiseOperators,  IndexingOperators,
            LossOperators,       NormalizationOperators, QuantisationOperators, RandomOperators,
            RecurrentOperators,  ReductionOperators,     ResizeOperators,       SamplingOperators,
-           ScatterOperators,    SelectionOperators,     ShapeOperators,        SignalOperators,
-           SliceOperators,      TrigonometryOperators,  WindowOperators});
-  add(kMicrosoftDomain, {FusedLayerOperators, QuantisedOperators, TransformerOperators});
+           ScatterOperators,    SelectionOperators,     SequenceOperators,     ShapeOperators,
+           SignalOperators,     SliceOperators,         TrigonometryOperators, WindowOperators});
+  add(kMicrosoftDomain,
+      {FusedLayerOperators, GroupQueryOperators, QuantisedOperators, TransformerOperators});
   for (const Operator& form : FerryOperators()) table[{kFerryDomain, form.row.op}] = {form};
   return table;
 }

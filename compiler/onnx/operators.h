@@ -30,7 +30,8 @@ using ImportFunction = std::function<Results(NodeReader&)>;
 // `inputs` and `attributes` are names with spaces between. An input may be marked:
 //   name?   optional      $name  its value is best known when compiling, and may have to be
 //   name*   one or more   ^name  only its type and shape are read
-//   name*?  any number
+//   name*?  any number    [name  it may be a sequence
+//                         ~name  it may be an initializer of 2 or 4 bits, which is read as bytes
 // An attribute marked @name holds an element type.
 struct OperatorRow {
   static constexpr int kAnyCount = std::numeric_limits<int>::max();
@@ -63,6 +64,7 @@ OperatorRows ResizeOperators();
 OperatorRows SamplingOperators();
 OperatorRows ScatterOperators();
 OperatorRows SelectionOperators();
+OperatorRows SequenceOperators();
 OperatorRows ShapeOperators();
 OperatorRows SignalOperators();
 OperatorRows SliceOperators();
@@ -70,13 +72,14 @@ OperatorRows TrigonometryOperators();
 OperatorRows WindowOperators();
 // Of the domain com.microsoft.
 OperatorRows FusedLayerOperators();
+OperatorRows GroupQueryOperators();
 OperatorRows QuantisedOperators();
 OperatorRows TransformerOperators();
 
 // An input or attribute of a row, with its marks read.
 struct Parameter {
   std::string name;
-  bool optional, variadic, needs_value, type_only, is_element_type;
+  bool optional, variadic, needs_value, type_only, is_element_type, may_be_sequence, may_be_narrow;
 };
 
 // A row, with its names parsed.

@@ -21,6 +21,8 @@ Value Scope::Capture(Value value) {
   if (!value || &value.graph() == &graph_) return value;
   const Value outside = outer_->Capture(value);
   if (from_outer_.contains(outside)) return from_outer_.at(outside);
+  if (const Values* elements = outer_->SequenceOf(outside))
+    return from_outer_[outside] = AddSequence(*elements);
   if (outer_->known_.NeedsNoData(outside)) return Remake(outside);
   captured_.push_back(outside);
   return from_outer_[outside] =
@@ -45,6 +47,21 @@ Value Scope::Remake(Value outer_value) {
     }
   }
   return from_outer_.at(outer_value);
+}
+
+Value Scope::AddSequence(Values elements) {
+  const Value stand_in = graph_.AddConstant(Tensor());
+  sequences_[stand_in] = std::move(elements);
+  return stand_in;
+}
+
+const Values* Scope::SequenceOf(Value value) const {
+  const auto found = sequences_.find(value);
+  return found == sequences_.end() ? nullptr : &found->second;
+}
+
+bool Scope::HasSequence(const Values& values) const {
+  return std::ranges::any_of(values, [&](Value value) { return sequences_.contains(value); });
 }
 
 Size Scope::NewSymbol() { return Size::Symbol(kFoundPrefix + std::to_string(root_->symbols_++)); }

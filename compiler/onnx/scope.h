@@ -29,6 +29,13 @@ class Scope {
   // The number of the trip of each loop that this lies in, to be captured.
   Values& trips() { return trips_; }
 
+  // A sequence is a list of tensors that is known when compiling. It is passed around as a value
+  // that stands for it, which no node may read.
+  Value AddSequence(Values elements);
+  // The elements, which are yet to be captured. Null for a tensor.
+  const Values* SequenceOf(Value value) const;
+  bool HasSequence(const Values& values) const;
+
   // A symbol for a size that the run finds.
   Size NewSymbol();
   // Whether a size has a symbol that was made since this scope began, and so has no value outside.
@@ -63,6 +70,7 @@ class Scope {
   KnownValues known_{graph_};
   Values captured_, trips_;
   std::map<Value, Value> from_outer_;
+  std::map<Value, Values> sequences_;
   std::map<KnownValues::Place, Size> found_;
 };
 

@@ -19,7 +19,8 @@ void CheckElementType(const std::string& what, int64_t element_type, Reasons& re
 void CheckPort(const std::string& side, const ModelPort& port, Reasons& reasons) {
   const std::string what = absl::StrFormat("%s \"%s\"", side, port.name);
   if (!port.is_tensor) {
-    reasons.push_back(what + " is not a tensor; sequences, maps and optionals are not supported");
+    reasons.push_back(what +
+                      " is not a tensor; sequences, maps and optionals are not supported there");
   } else if (port.element_type != 0 || side == "input") {
     CheckElementType(what, port.element_type, reasons);
   }
@@ -46,9 +47,12 @@ void CheckInputsAndOutputs(const ModelGraph& graph, const ModelNode& node, const
     reasons.push_back(absl::StrFormat("it has %d inputs, but takes at most %d", node.inputs.size(),
                                       op.inputs.size()));
   }
-  for (const std::string& input : node.inputs) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const std::string& input = node.inputs[i];
     const auto found = graph.initializers.find(input);
     if (found == graph.initializers.end()) continue;
+    if (found->second.is_narrow() && op.InputAt(i) != nullptr && op.InputAt(i)->may_be_narrow)
+      continue;
     CheckElementType(absl::StrFormat("input \"%s\"", input), found->second.element_type(), reasons);
   }
   for (size_t i = op.row.max_outputs; i < node.outputs.size(); ++i) {

@@ -9,7 +9,7 @@ SCORE = Path(__file__).parents[1] / "onnx_score.py"
 
 # What may be refused, as docs/onnx.md lists it. So no case of the core tier may be.
 LEFT = re.compile(
-    r"refused test_(image_decoder|tfidfvectorizer|optional|maxunpool_export_with_output_shape"
+    r"refused test_(image_decoder|tfidfvectorizer|maxunpool_export_with_output_shape"
     r"|resize_downsample_scales_\w+_align_corners)"
 )
 

@@ -157,6 +157,8 @@ def test_external_data_needs_the_path_of_the_model(tmp_path):
         (b"PK\x03\x04\x00\x00\x08\x08archive/data.pkl", "PyTorch checkpoint"),
         (b"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19.", "PyTorch checkpoint"),
         (b"\x1c\x00\x00\x00TFL3\x14\x00 \x00", "TFLite"),
+        (b'\x0a\0\0\0\0\0\0\0{"w":{}}  ', "safetensors"),
+        (b"GGUF\x03\0\0\0", "GGUF"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

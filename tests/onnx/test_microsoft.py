@@ -94,6 +94,15 @@ def embedding(segments, *arguments, **attributes):
     return contrib("EmbedLayerNormalization", IDS, segments, *tables, *arguments, **attributes)
 
 
+def quantised_embedding(segments, mask):
+    shapes = [(17, 12), (11, 12), None if segments is None else (2, 12), (12,), (12,)]
+    tables = [shape and constant(integers(*shape, seed=k)) for k, shape in enumerate(shapes)]
+    meanings = [shape and quantised(0.01 + k / 500, 120 + k) for k, shape in enumerate(shapes)]
+    scales, zeros = ([meaning and meaning[part] for meaning in meanings] for part in (0, 1))
+    arguments = (IDS, segments, *tables, mask, *scales, *zeros)
+    return contrib("QEmbedLayerNormalization", *arguments, outputs=2, epsilon=0.1)
+
+
 NORMALISATIONS = [
     contrib("SkipLayerNormalization", X, SELF[0], GAIN),
     contrib("SkipLayerNormalization", X, random(5, 12), GAIN, SHIFT, epsilon=0.1),
@@ -105,6 +114,8 @@ NORMALISATIONS = [
     embedding(1 - PADDING, PADDING, outputs=2),
     embedding(None, outputs=2, epsilon=0.1),
     embedding(1 - PADDING, PADDING, int32(POSITIONS), outputs=3),
+    quantised_embedding(1 - PADDING, PADDING),
+    quantised_embedding(None, None),
 ]
 
 IMAGE = random(2, 4, 7, 9)
@@ -272,7 +283,15 @@ def few_bits(bits, depth, zeros=None, bias=None):
     return contrib("MatMulNBits", *arguments, weight_prepacked=0, **sizes)
 
 
+def coded(quant_type):
+    """A product with 37 by 7 weights of 4 bits, whose last byte and last block are not full."""
+    arguments = (random(2, 3, 37), constant(integers(130)), floats(np.abs(random(17))))
+    return contrib("MatMulBnb4", *arguments, K=37, N=7, block_size=16, quant_type=quant_type)
+
+
 FEW_BITS = [
+    coded(0),
+    coded(1),
     *[few_bits(bits, 32) for bits in (2, 4, 8)],
     *[few_bits(bits, 37, "packed", weights(7)) for bits in (2, 4, 8)],
     few_bits(4, 37, "floats"),

@@ -184,6 +184,23 @@ Value HideAfter(Value scores, Value last) {
   return Where(AtMost(IotaLike(last, scores.shape()[3]), last), scores, Hidden(scores));
 }
 
+Value TurnPairs(Value x, Value cosines, Value sines, bool interleaved) {
+  const Size width = x.shape()[3];
+  const Size pairs = cosines.shape().back();
+  const int part = interleaved ? 4 : 3;
+  const Value turning = SliceAxis(x, 3, 0, 2 * pairs);
+  const Value split =
+      Reshape(turning, Replace(x.shape(), 3, interleaved ? Shape{pairs, 2} : Shape{2, pairs}));
+  const Value first = Take(split, part, 0);
+  const Value second = Take(split, part, 1);
+  const Value real = first * cosines - second * sines;
+  const Value imaginary = first * sines + second * cosines;
+  Values parts = {
+      Reshape(Concat({Unsqueeze(real, part), Unsqueeze(imaginary, part)}, part), turning.shape())};
+  if (width != 2 * pairs) parts.push_back(SliceAxis(x, 3, 2 * pairs, width - 2 * pairs));
+  return Concat(parts, 3);
+}
+
 Value Rotate(NodeReader& n, const Size& heads, Value cosines, Value sines) {
   n.RequireRank(0, 3, 4);
   n.RequireFloats(0);
@@ -200,18 +217,8 @@ Value Rotate(NodeReader& n, const Size& heads, Value cosines, Value sines) {
     return Unsqueeze(SliceAxis(ExpandRank(Widen(table), 3), 2, 0, pairs),
                      input.rank() == 3 ? 2 : 1);
   };
-  const int part = n.Flag("interleaved") ? 4 : 3;
-  const Value turning = SliceAxis(x, 3, 0, 2 * pairs);
-  const Value split =
-      Reshape(turning, Replace(x.shape(), 3, part == 4 ? Shape{pairs, 2} : Shape{2, pairs}));
-  const Value first = Take(split, part, 0);
-  const Value second = Take(split, part, 1);
-  const Value real = first * spread(cosines) - second * spread(sines);
-  const Value imaginary = first * spread(sines) + second * spread(cosines);
-  Values parts = {
-      Reshape(Concat({Unsqueeze(real, part), Unsqueeze(imaginary, part)}, part), turning.shape())};
-  if (width != 2 * pairs) parts.push_back(SliceAxis(x, 3, 2 * pairs, width - 2 * pairs));
-  return Cast(Reshape(Concat(parts, 3), input.shape()), input.dtype());
+  const Value y = TurnPairs(x, spread(cosines), spread(sines), n.Flag("interleaved"));
+  return Cast(Reshape(y, input.shape()), input.dtype());
 }
 
 OperatorRows AttentionOperators() {

@@ -18,6 +18,10 @@ Value WeighValues(Value weights, Value values);
 // Hides from each query the keys after the place `last`, which broadcasts to a column of scores.
 Value HideAfter(Value scores, Value last);
 
+// Turns the first pairs of the last axis of `x`, by angles that broadcast to it. The two of a pair
+// are neighbours if `interleaved`, and else lie in different halves.
+Value TurnPairs(Value x, Value cosines, Value sines, bool interleaved);
+
 // Turns the first pairs of each head of the first input by angles that broadcast to [batch, tokens,
 // pairs]. The input is heads, or else has `heads` of them joined.
 Value Rotate(NodeReader& n, const Size& heads, Value cosines, Value sines);

@@ -65,6 +65,10 @@ Values ImportIf(NodeReader& n) {
     return Assume(n, condition, yes.failure.empty(),
                   "the other fails: " + yes.failure + no.failure);
   }
+  if (yes.scope.HasSequence(yes.results) || no.scope.HasSequence(no.results))
+    Unsupported(
+        "a branch gives a sequence, so the condition must be known when compiling; if sizes decide "
+        "it, fix them with --dim NAME=N");
   if (!std::ranges::equal(yes.results, no.results, {}, &Value::dtype, &Value::dtype)) {
     Fail("its branches must give outputs of the same types");
   }
@@ -107,6 +111,18 @@ Value AsBodyDeclares(NodeReader& n, size_t input, Value scalar) {
   return declared && !declared->empty() ? Reshape(scalar, {1}) : scalar;
 }
 
+// The length of a sequence is fixed when compiling, so a loop that carries one is written out.
+Values UnrollForSequences(NodeReader& n, Value starts, const LoopBody& body) {
+  constexpr int64_t kMaxTrips = 4096;
+  const std::optional<Size> start = starts ? n.scope().KnownSize(starts) : Size(1);
+  if (!n.In(0) || !start || !start->constant())
+    Unsupported("it carries a sequence, so its count of trips must be known when compiling");
+  const int64_t trips = *start == 0 ? 0 : n.Int("M");
+  if (trips > kMaxTrips)
+    Unsupported("it carries a sequence, so it may make at most %d trips", kMaxTrips);
+  return Unroll(n.scope(), trips, InputsFrom(n, 2), body);
+}
+
 // As in ONNX Runtime, the body's condition ends the loop even if the node has none of its own.
 Values ImportLoop(NodeReader& n) {
   const Value given = ScalarOf(n.In(0), DType::kInt64, "its count of trips");
@@ -120,8 +136,9 @@ Values ImportLoop(NodeReader& n) {
     trip.carried.erase(trip.carried.begin());
     return trip;
   };
-  return BuildLoop(n.scope(), trips, ScalarOf(n.In(1), DType::kBool, "its condition"),
-                   InputsFrom(n, 2), body);
+  const Value starts = ScalarOf(n.In(1), DType::kBool, "its condition");
+  if (n.scope().HasSequence(n.inputs())) return UnrollForSequences(n, starts, body);
+  return BuildLoop(n.scope(), trips, starts, InputsFrom(n, 2), body);
 }
 
 // A list with an entry for each scanned input or output, which are all 0 by default.
@@ -204,7 +221,7 @@ OperatorRows ControlOperators() {
   constexpr int kAny = OperatorRow::kAnyCount;
   return {
       {"If", 1, "cond", "then_branch else_branch", ImportIf, kAny},
-      {"Loop", 1, "M? cond? v_initial*?", "body", ImportLoop, kAny},
+      {"Loop", 1, "M? cond? [v_initial*?", "body", ImportLoop, kAny},
       {"Scan", 8, "sequence_lens? inputs*", "body num_scan_inputs directions", ImportBatchedScan,
        kAny},
       {"Scan", 9, "inputs*",

@@ -146,7 +146,7 @@ OperatorRows ElementwiseOperators() {
       {"Floor", 6, "X", "", Same("floor")},
       {"Greater", 7, "A B", "", Same("greater")},
       {"GreaterOrEqual", 12, "A B", "", Same("greater_equal")},
-      {"Identity", 1, "input", "", [](NodeReader& n) { return n.In(0); }},
+      {"Identity", 1, "[input", "", [](NodeReader& n) { return n.In(0); }},
       {"IsInf", 10, "X", "detect_negative detect_positive", ImportIsInf},
       {"IsNaN", 9, "X", "", [](NodeReader& n) { return Differ(n.In(0), n.In(0)); }},
       {"Less", 7, "A B", "", Same("less")},

@@ -40,6 +40,29 @@ Value ScaleOrZero(NodeReader& n, int input) {
   return Gather(parameter, places / SizeLike(places, block), axis);
 }
 
+bool HasBlocks(NodeReader& n) {
+  return n.Int("block_size", 0) > 0 && Product(n.In(1).shape()) != 1;
+}
+
+// The blocks get an axis of their own. No step is then larger than the result of the one before,
+// so a weight becomes floats when compiling.
+Value FloatsByBlock(NodeReader& n) {
+  const Value x = n.In(0);
+  const int axis = n.Axis("axis", x.rank(), 1);
+  const Size block = n.Int("block_size");
+  const Size& extent = x.shape()[axis];
+  const Size blocks = CeilDiv(extent, block);
+  const auto by_block = [&](int input) {
+    n.RequireShape(input, Replace(x.shape(), axis, {blocks}));
+    return n.In(input) ? Unsqueeze(n.In(input), axis + 1) : Value();
+  };
+  const Value whole = PadAxis(x, axis, 0, blocks * block - extent);
+  const Quantised split{Reshape(whole, Replace(x.shape(), axis, {blocks, block})), by_block(1),
+                        by_block(2)};
+  return SliceAxis(Reshape(split.Floats(), Replace(x.shape(), axis, {blocks * block})), axis, 0,
+                   extent);
+}
+
 Values ImportDynamicQuantize(NodeReader& n) {
   n.RequireFloats(0);
   const auto [values, scale, zero] = QuantiseByRange(n.In(0));
@@ -118,8 +141,10 @@ Value ImportQuantize(NodeReader& n) {
 }
 
 Value ImportDequantize(NodeReader& n) {
-  const Quantised x{n.In(0), ScaleOrZero(n, 1), ScaleOrZero(n, 2)};
-  return Cast(x.Floats(), n.Type("output_dtype", x.scale.dtype()));
+  const Value floats = HasBlocks(n)
+                           ? FloatsByBlock(n)
+                           : Quantised{n.In(0), ScaleOrZero(n, 1), ScaleOrZero(n, 2)}.Floats();
+  return Cast(floats, n.Type("output_dtype", n.In(1).dtype()));
 }
 
 Value ImportQLinearConv(NodeReader& n) {
@@ -133,7 +158,7 @@ Value ImportQLinearConv(NodeReader& n) {
 
 OperatorRows QuantisationOperators() {
   constexpr std::string_view kQuantize = "x y_scale y_zero_point?";
-  constexpr std::string_view kDequantize = "x x_scale x_zero_point?";
+  constexpr std::string_view kDequantize = "~x x_scale ~x_zero_point?";
   return {
       {"ConvInteger", 10, "x w x_zero_point? w_zero_point?", kConvAttributes, ImportConvInteger},
       {"DequantizeLinear", 10, kDequantize, "axis", ImportDequantize},

@@ -84,10 +84,11 @@ Value ImportMatMulToFloat(NodeReader& n) {
 // The first `count` numbers of each row of bytes, which hold them from the low bits up.
 Value Unpacked(Value bytes, int64_t bits, const Size& count) {
   const Value shifts = IotaLike(bytes, 8 / bits) * SizeLike(bytes, bits);
-  const Value parts = Apply("right_shift", {Unsqueeze(bytes, 2), shifts});
+  const int axis = bytes.rank() - 1;
+  const Value parts = Apply("right_shift", {Unsqueeze(bytes, axis + 1), shifts});
   const Value numbers = Apply("bitwise_and", {parts, SizeLike(bytes, (1 << bits) - 1)});
-  const Shape rows = {bytes.shape()[0], bytes.shape()[1] * (8 / bits)};
-  return Float32(SliceAxis(Reshape(numbers, rows), 1, 0, count));
+  const Shape rows = Replace(bytes.shape(), axis, {bytes.shape()[axis] * (8 / bits)});
+  return Float32(SliceAxis(Reshape(numbers, rows), axis, 0, count));
 }
 
 // Each column of weights comes in blocks, with a scale and a zero for each. They become floats.
@@ -123,6 +124,80 @@ Value ImportMatMulNBits(NodeReader& n) {
   return Plus(Multiply(n.In(0), Transposed(Cast(weights, n.In(0).dtype()))), n.In(5));
 }
 
+// What each code of bitsandbytes stands for, by "quant_type": FP4, and then NF4.
+std::vector<double> BnbLevels(int64_t type) {
+  if (type == 1) {
+    return {-1,         -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004,
+            0,          0.0795803,  0.1609302,   0.2461123,   0.33791524,  0.44070983,  0.562617,
+            0.72295684, 1};
+  }
+  if (type != 0) Fail("\"quant_type\" must be 0 or 1");
+  std::vector<double> levels;
+  for (const double sign : {1, -1}) {
+    for (const double twelfths : {0., 1. / 16, 8., 12., 4., 6., 2., 3.})
+      levels.push_back(sign * twelfths / 12);
+  }
+  return levels;
+}
+
+// The weights are one run of codes, from the high bits down, whose blocks ignore the ends of rows.
+Value ImportMatMulBnb4(NodeReader& n) {
+  n.Ignore("training_mode");
+  if (!n.Flag("transB", true)) Unsupported("\"transB\" must be 1");
+  if (n.Int("block_size") < 1) Fail("\"block_size\" must be above 0");
+  if (n.In(1).dtype() != DType::kUInt8) Fail("%s must hold uint8", n.Describe(1));
+  const Shape shape = {n.Int("N"), n.Int("K")};
+  const Size count = Product(shape);
+  const Size block = n.Int("block_size");
+  const Size blocks = CeilDiv(count, block);
+  n.RequireShape(1, {CeilDiv(count, 2)});
+  n.RequireShape(2, {blocks});
+  const Value levels = n.graph().AddConstant(
+      Tensor::FromDoubles(DType::kFloat32, {16}, BnbLevels(n.Int("quant_type"))));
+  const Value codes = Flip(Unpacked(Unsqueeze(n.In(1), 1), 4, 2), 1);
+  const Value flat =
+      Reshape(Gather(levels, Cast(codes, DType::kInt32), 0), {Product(codes.shape())});
+  const Value whole = PadAxis(flat, 0, 0, blocks * block - flat.shape()[0]);
+  const Value scaled = Reshape(whole, {blocks, block}) * Unsqueeze(Float32(n.In(2)), 1);
+  const Value weights = Reshape(SliceAxis(Reshape(scaled, {blocks * block}), 0, 0, count), shape);
+  return Multiply(n.In(0), Transposed(Cast(weights, n.In(0).dtype())));
+}
+
+// Only the rows that are gathered become floats. Those of a uint8 table hold `bits` to a number,
+// along the last axis, and have their zero in the middle by default.
+Value ImportGatherBlocks(NodeReader& n) {
+  const int rank = n.In(0).rank();
+  n.RequireRank(2, rank, rank);
+  const int gathered = n.Axis("gather_axis", rank, 0);
+  const int axis = n.Axis("quantize_axis", rank, 1);
+  const int64_t bits = n.Int("bits", 4);
+  const int64_t block = n.Int("block_size", 128);
+  const bool is_packed = !n.IsNarrow(0);
+  if (block < 1) Fail("\"block_size\" must be above 0");
+  if (axis == gathered) Unsupported("blocks along the axis that is gathered are not supported");
+  if (is_packed && (n.In(0).dtype() != DType::kUInt8 || axis != rank - 1 ||
+                    (bits != 2 && bits != 4 && bits != 8)))
+    Fail(
+        "%s must hold int4, uint4, or uint8 that pack numbers of 2, 4 or 8 bits along the last "
+        "axis",
+        n.Describe(0));
+  const Size width = n.In(0).shape()[axis] * (is_packed ? 8 / bits : 1);
+  const Size blocks = CeilDiv(width, block);
+  n.RequireShape(2, Replace(n.In(0).shape(), axis, {blocks}));
+  const auto rows = [&](int input) { return Gather(n.In(input), n.In(1), gathered); };
+  const auto numbers = [&](int input, const Size& count) {
+    return is_packed ? Unpacked(rows(input), bits, count) : Float32(rows(input));
+  };
+  const Value places = Iota(n.graph(), width);
+  const auto spread = [&](Value v) {
+    return Gather(v, places / SizeLike(places, block),
+                  axis < gathered ? axis : axis + n.In(1).rank() - 1);
+  };
+  const Value zeros = n.In(3) ? spread(numbers(3, blocks))
+                              : Number(n.graph(), is_packed ? 1 << (bits - 1) : 0, DType::kFloat32);
+  return Cast((numbers(0, width) - zeros) * spread(Float32(rows(2))), n.In(2).dtype());
+}
+
 Values ImportQAttention(NodeReader& n) {
   const Quantised x = WithMeaning(n.In(0), n.In(3), n.In(6));
   const Value projected = FloatProduct(x, WithMeaning(n.In(1), n.In(4), n.In(7)), n.In(2));
@@ -151,12 +226,16 @@ OperatorRows QuantisedOperators() {
   constexpr std::string_view kBinary =
       "A A_scale A_zero_point? B B_scale B_zero_point? C_scale C_zero_point?";
   return {
-      {"DequantizeLinear", 1, "x x_scale x_zero_point?", "axis", ImportDequantize},
+      {"DequantizeLinear", 1, "~x x_scale ~x_zero_point?", "axis", ImportDequantize},
       {"DynamicQuantizeLSTM", 1,
        "X W R B? sequence_lens? initial_h? initial_c? P? W_scale W_zero_point R_scale R_zero_point",
        "activation_alpha activation_beta activations clip direction hidden_size input_forget",
        ImportDynamicLstm, 3},
       {"DynamicQuantizeMatMul", 1, "A B b_scale b_zero_point? bias?", "", ImportDynamicMatMul},
+      {"GatherBlockQuantized", 1, "~data indices scales ~zero_points?",
+       "bits block_size gather_axis quantize_axis", ImportGatherBlocks},
+      {"MatMulBnb4", 1, "A B absmax", "K N block_size quant_type training_mode transB",
+       ImportMatMulBnb4},
       {"MatMulIntegerToFloat", 1, "A B a_scale b_scale a_zero_point? b_zero_point? bias?", "",
        ImportMatMulToFloat},
       {"MatMulNBits", 1, "A B scales zero_points? g_idx? bias?",

@@ -5,6 +5,7 @@
 #include "compiler/onnx/expand.h"
 #include "compiler/onnx/node_reader.h"
 #include "compiler/onnx/ops/attention.h"
+#include "compiler/onnx/ops/quantisation.h"
 #include "compiler/ops/indexing.h"
 
 namespace ferry::onnx_import {
@@ -97,9 +98,16 @@ Value ImportRotaryEmbedding(NodeReader& n) {
   return Rotate(n, heads, Gather(n.In(2), positions, 0), Gather(n.In(3), positions, 0));
 }
 
+// Elements of the input `name`, which are quantised if the node has a scale for it.
+Value FloatsOf(NodeReader& n, const std::string& name, Value elements) {
+  const Value scale = n.Named(name + "_scale");
+  if (!scale) return elements;
+  return WithMeaning(elements, scale, n.Named(name + "_zero_point")).Floats();
+}
+
 Value Normalised(NodeReader& n, std::string_view op, Value x) {
-  Values inputs = {x, n.Named("gamma")};
-  if (n.Has("beta")) inputs.push_back(n.Named("beta"));
+  Values inputs = {x, FloatsOf(n, "gamma", n.Named("gamma"))};
+  if (n.Has("beta")) inputs.push_back(FloatsOf(n, "beta", n.Named("beta")));
   return Apply(op, inputs, {{"eps", n.Float("epsilon", 1e-12F)}});
 }
 
@@ -115,15 +123,16 @@ Values ImportEmbedding(NodeReader& n) {
   n.Ignore("mask_index_type");
   n.RequireRank(0, 2, 2);
   const Value ids = n.In(0);
-  const auto rows = [&](Value indices, int table) {
+  const auto rows = [&](Value indices, int table, const std::string& name) {
     n.RequireRank(table, 2, 2);
-    return Gather(n.In(table),
-                  CheckIndices(indices, n.In(table).shape()[0],
-                               "an index is out of range for " + n.Describe(table)),
-                  0);
+    const Value checked = CheckIndices(indices, n.In(table).shape()[0],
+                                       "an index is out of range for " + n.Describe(table));
+    return FloatsOf(n, name, Gather(n.In(table), checked, 0));
   };
-  Value sum = rows(ids, 2) + rows(n.In(8) ? n.In(8) : IotaLike(ids, ids.shape()[1]), 3);
-  if (n.In(1) && n.In(4)) sum = sum + rows(n.In(1), 4);
+  const Value positions =
+      n.Has("position_ids") ? n.Named("position_ids") : IotaLike(ids, ids.shape()[1]);
+  Value sum = rows(ids, 2, "word_embedding") + rows(positions, 3, "position_embedding");
+  if (n.In(1) && n.In(4)) sum = sum + rows(n.In(1), 4, "segment_embedding");
   n.RequireShape(7, ids.shape());
   const Value lengths =
       n.In(7) ? Squeeze(Sum(Cast(Equal(n.In(7), ScalarLike(n.In(7), 1)), DType::kInt32), {1}), 1)
@@ -170,6 +179,12 @@ OperatorRows TransformerOperators() {
       {"MultiHeadAttention", 1,
        "query key? value? bias? mask? attention_bias? past_key? past_value?",
        "num_heads unidirectional scale mask_filter_value", ImportMultiHeadAttention, 3},
+      {"QEmbedLayerNormalization", 1,
+       "input_ids segment_ids? word_embedding position_embedding segment_embedding? gamma beta "
+       "mask? word_embedding_scale position_embedding_scale segment_embedding_scale? gamma_scale "
+       "beta_scale word_embedding_zero_point position_embedding_zero_point "
+       "segment_embedding_zero_point? gamma_zero_point beta_zero_point",
+       "epsilon", ImportEmbedding, 2},
       {"RotaryEmbedding", 1, "input position_ids cos_cache sin_cache",
        "interleaved num_heads rotary_embedding_dim is_packed_batching scale",
        ImportRotaryEmbedding},
