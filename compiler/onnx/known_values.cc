@@ -114,13 +114,16 @@ std::optional<KnownValues::Place> SourceOf(const KnownValues::Place& place) {
   const bool widens = node.Is("cast") && place.first.dtype() == DType::kInt64 &&
                       node.inputs[0].dtype() == DType::kInt32;
   if (node.Is("reshape") || widens) return {{node.inputs[0], index}};
-  if (place.first.rank() != 1 || HasSymbols(node)) return std::nullopt;
-  if (node.Is("slice")) {
-    const Call c(node);
-    return {{node.inputs[0],
-             c.Sizes("begin", 1, 0)[0].offset() + (index * c.Sizes("step", 1, 1)[0].offset())}};
+  if (HasSymbols(node)) return std::nullopt;
+  if ((node.Is("slice") || node.Is("transpose")) && IsSmall(node.inputs[0])) {
+    const Shape& shape = node.inputs[0].shape();
+    Dims offsets(Product(shape).offset());
+    std::iota(offsets.begin(), offsets.end(), 0);
+    const Sizes moved =
+        Move(*node.op, node.attrs, {{ConstantDims(shape).value(), ToShape(offsets)}});
+    return {{node.inputs[0], moved.at(index).offset()}};
   }
-  if (!node.Is("concat")) return std::nullopt;
+  if (!node.Is("concat") || place.first.rank() != 1) return std::nullopt;
   for (const Value& part : node.inputs) {
     if (!IsSmall(part)) break;
     if (index < part.shape()[0].offset()) return {{part, index}};

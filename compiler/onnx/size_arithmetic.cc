@@ -2,7 +2,46 @@
 
 #include <algorithm>
 
+#include "common/status.h"
+
 namespace ferry::onnx_import {
+namespace {
+
+// The longest term that is a multiple of one quotient by a positive constant. No other such term
+// has it within.
+const Size::Term* OutermostQuotient(const Size& size) {
+  const Size::Term* outermost = nullptr;
+  size_t longest = 0;
+  for (const Size::Term& term : size.terms()) {
+    const Size::Factor& factor = term.factors[0];
+    if (term.factors.size() != 1 || factor.kind != Size::Factor::Kind::kQuotient ||
+        factor.right.constant() < 1)
+      continue;
+    if (const size_t length = ToString(factor.left).size(); length > longest) {
+      outermost = &term;
+      longest = length;
+    }
+  }
+  return outermost;
+}
+
+// Removes each quotient in turn, as c*(x/c) lies from x - c + 1 to x. This bounds remainders.
+bool NeverNegativeByQuotients(Size size) {
+  constexpr int kMaxSteps = 6;
+  for (int step = 0; step < kMaxSteps; ++step) {
+    const Size::Term* term = OutermostQuotient(size);
+    if (term == nullptr) break;
+    const Size x = term->factors[0].left;
+    const Size c = term->factors[0].right;
+    const int64_t k = term->coefficient;
+    // A whole number is not negative if c times it is above -c.
+    size = c * (size - k * (x / c)) + k * (k > 0 ? x - c + 1 : x) + c - 1;
+    if (ProvablyAtMost(0, size)) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 void SizeArithmetic::NoteNeverNegative(const Size& size) {
   if (size.constant() || NeverNegative(size)) return;
@@ -13,7 +52,8 @@ bool SizeArithmetic::NeverNegative(const Size& size) const {
   if (size.constant()) return size.offset() >= 0;
   if (ProvablyAtMost(0, size)) return true;
   const auto found = least_offsets_.find(size - size.offset());
-  return found != least_offsets_.end() && found->second <= size.offset();
+  if (found != least_offsets_.end() && found->second <= size.offset()) return true;
+  return Catch([&] { return NeverNegativeByQuotients(size); }).value_or(false);
 }
 
 std::optional<Size> SizeArithmetic::Apply(std::string_view op, DType result,

@@ -310,3 +310,50 @@ def test_an_empty_part_of_a_concat_need_not_suit_the_others():
         model, *({"a": random(*s), "b": random(3, 4)} for s in [(0, 1), (2, 4)])
     )
     assert "differ outside axis 0" in refusal(model, {"a": random(1, 1), "b": random(3, 4)})
+
+
+def padded_windows(width):
+    """Pads as PyTorch writes them, last axis first, and then a split into windows of 4 by 4."""
+    text = f"""(float[b,h,w,2] x, int64[n] data) => (float[?,4,4,2] y) {{
+        whole = Shape(x)  size = Gather(whole, inner)  {width}
+        bottom, right = Split<num_outputs=2>(extra)
+        list = Concat<axis=0>(zero, zero, zero, right, zero, bottom, zero, zero)
+        pairs = Reshape(list, by_two)  turned = Slice(pairs, last, far, zero, last)
+        ends = Transpose(turned)  pads = Reshape(ends, last)  padded = Pad(x, pads)
+        shape = Shape(padded)  b, rows, columns, c = Split<num_outputs=4>(shape)
+        down = Div(rows, four)  across = Div(columns, four)
+        grid = Concat<axis=0>(b, down, four, across, four, c)  split = Reshape(padded, grid)
+        windows = Transpose<perm=[0,1,3,2,4,5]>(split)  y = Reshape(windows, each)
+    }}"""
+    numbers = {"zero": [0], "one": [1], "four": [4], "last": [-1], "far": [-9], "inner": [1, 2]}
+    return parse(text, by_two=[-1, 2], each=[-1, 4, 4, 2], **numbers)
+
+
+def compiled_output_shape(model):
+    return ferry.Session(ferry.compile(model.SerializeToString())).get_outputs()[0].shape
+
+
+WINDOW_FEEDS = [
+    {"x": random(b, h, w, 2), "data": -np.array([h, w]) % 4}
+    for b, h, w in [(2, 5, 8), (1, 4, 1), (3, 7, 14)]
+]
+
+
+@pytest.mark.parametrize(
+    "width",
+    [
+        "over = Mod(size, four)  short = Sub(four, over)  extra = Mod(short, four)",
+        "over = Mod<fmod=1>(size, four)  short = Sub(four, over)  extra = Mod<fmod=1>(short, four)",
+        "negated = Neg(size)  extra = Mod(negated, four)",
+    ],
+)
+def test_padding_to_a_multiple_is_worked_out_when_compiling(width):
+    model = padded_windows(width)
+    assert "#" not in str(compiled_output_shape(model))
+    assert_module_matches_onnxruntime(model, *WINDOW_FEEDS)
+
+
+def test_only_the_axes_that_are_padded_by_data_get_a_found_size():
+    model = padded_windows("places = Sub(inner, one)  extra = Gather(data, places)")
+    assert str(compiled_output_shape(model)).count("#") == 2
+    assert_module_matches_onnxruntime(model, *WINDOW_FEEDS)

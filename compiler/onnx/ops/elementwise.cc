@@ -1,5 +1,6 @@
 // Arithmetic, comparisons and casts.
 
+#include <algorithm>
 #include <limits>
 
 #include "compiler/onnx/expand.h"
@@ -54,7 +55,24 @@ Value ImportPow(NodeReader& n) {
   return Cast(power, base);
 }
 
+// Sizes have this remainder themselves, whatever their sign. It is how models pad to a multiple.
+Value RemainderOfSizes(NodeReader& n) {
+  const Value a = n.In(0);
+  const Value b = n.In(1);
+  const auto is_known = [&](Value v) { return IsSigned(v.dtype()) && n.known().NeedsNoData(v); };
+  if (n.Flag("fmod") || !is_known(a) || !is_known(b) || a.dtype() != b.dtype() ||
+      n.known().IsConstant(a) || Product(b.shape()) != 1)
+    return {};
+  const std::optional<Size> divisor = n.scope().KnownSize(b);
+  std::optional<Shape> sizes = n.known().Elements(a);
+  if (!sizes || !divisor || divisor->constant() < 1) return {};
+  for (Size& size : *sizes) size = size % *divisor;
+  const Value remainders = Reshape(n.graph().Add("sizes", {}, {{"values", *sizes}}), a.shape());
+  return ExpandRank(Cast(remainders, a.dtype()), std::max(a.rank(), b.rank()));
+}
+
 Value ImportMod(NodeReader& n) {
+  if (const Value remainder = RemainderOfSizes(n)) return remainder;
   const Values operands = BroadcastFound(n.inputs());
   const Value a = operands[0];
   const Value b = operands[1];

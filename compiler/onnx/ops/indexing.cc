@@ -101,7 +101,16 @@ Value ImportPad(NodeReader& n) {
   const std::string mode = n.Choice("mode", {"constant", "reflect", "edge", "wrap"});
   const Value value = n.Scalar(n.since() < 11 ? "value" : "constant_value", x);
   if (pads == none) return x;
-  return Apply("pad", {x, mode == "constant" ? value : Value()}, {{"pads", pads}, {"mode", mode}});
+  Value y =
+      Apply("pad", {x, mode == "constant" ? value : Value()}, {{"pads", pads}, {"mode", mode}});
+  // Products of sums of found widths have too many terms, so such an axis gets one symbol.
+  for (const int axis : axes) {
+    if (!DependsOnData(pads[axis] + pads[x.rank() + axis]) || y.shape()[axis].terms().size() < 3)
+      continue;
+    const Value found = n.scope().Count("extent", {SizeValue(n.graph(), y.shape()[axis])})[0];
+    y = SliceAxis(y, axis, 0, found.shape()[0]);
+  }
+  return y;
 }
 
 Value ImportTrilu(NodeReader& n) {
