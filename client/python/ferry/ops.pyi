@@ -121,13 +121,13 @@ def bitserial_conv2d(
     w: Operand,
     data_bits: _Size,
     weight_bits: _Size,
+    unipolar: _Size = 0,
     strides: _Sizes = (),
     padding: _Sizes = (),
-    dilation: _Sizes = (),
-    unipolar: _Size = 0,
-    out_dtype: DTypeLike = "int32",
     layout: str = "NCHW",
     kernel_layout: str = "OIHW",
+    out_dtype: DTypeLike = "int32",
+    dilation: _Sizes = (),
     *,
     name: str | None = None,
 ) -> Value:
@@ -195,13 +195,13 @@ def conv2d_transpose(
     w: Operand,
     strides: _Sizes = (),
     padding: _Sizes = (),
+    output_padding: _Sizes = (),
     dilation: _Sizes = (),
     groups: _Size = 1,
     layout: str = "NCHW",
+    out_dtype: DTypeLike = "",
     kernel_layout: str = "IOHW",
     out_layout: str = "",
-    out_dtype: DTypeLike = "",
-    output_padding: _Sizes = (),
     *,
     name: str | None = None,
 ) -> Value:
@@ -285,8 +285,8 @@ def floor(x: Operand, *, name: str | None = None) -> Value:
 
 def full(
     shape: _Sizes,
-    value: float,
     dtype: DTypeLike = "float32",
+    value: float = 0.0,
     *,
     name: str | None = None,
 ) -> Value:
@@ -328,9 +328,9 @@ def group_norm(
     gamma: Operand | None = None,
     beta: Operand | None = None,
     *,
+    groups: _Size = 1,
     eps: float = 1e-05,
     layout: str = "",
-    groups: _Size = 1,
     name: str | None = None,
 ) -> Value:
     """Normalises each group of channels of each sample, then scales and shifts each channel."""
