@@ -13,6 +13,8 @@ namespace {
 constexpr std::array<size_t, 5> kLooks = {10, 20, 40, 80, 160};
 // Of the interval's logarithms.
 constexpr double kWantedWidth = 0.02;
+// How many times the usual time a ratio in doubt may take.
+constexpr int kOvertime = 6;
 // A coarse clock may give a time of 0.
 constexpr double kLeastTime = 1e-6;
 
@@ -27,7 +29,8 @@ size_t LowRank(size_t n) {
     }
   }
   size_t k = 0;
-  for (double tail = chance[0] + chance[1]; tail <= 0.005; tail += chance[k + 1]) ++k;
+  double tail = chance[0] + chance[1];
+  while (tail <= 0.005) tail += chance[++k + 1];
   return k;
 }
 
@@ -37,6 +40,12 @@ bool IsSettled(const Ratio& ratio, const Interval& thresholds) {
     return threshold < ratio.ci99.low / width || threshold > ratio.ci99.high * width;
   };
   return std::log(width) <= kWantedWidth || (is_far(thresholds.low) && is_far(thresholds.high));
+}
+
+// The estimate is past a threshold, but its interval is not.
+bool IsInDoubt(const Ratio& ratio, const Interval& thresholds) {
+  return (ratio.value > thresholds.high && ratio.ci99.low <= thresholds.high) ||
+         (ratio.value < thresholds.low && ratio.ci99.high >= thresholds.low);
 }
 
 }  // namespace
@@ -56,7 +65,8 @@ Ratio EstimateRatio(std::span<const double> ratios) {
 Ratio RatioInRounds(const std::function<double(int side)>& time_block,
                     const RoundOptions& options) {
   std::mt19937_64 random(options.seed);
-  const absl::Duration time_up = options.clock() + options.max_time;
+  const absl::Duration start = options.clock();
+  bool overtime = false;
   std::vector<double> ratios;
   while (true) {
     // ABBA or BAAB: a steady drift cancels, and nothing periodic can keep in step.
@@ -68,10 +78,15 @@ Ratio RatioInRounds(const std::function<double(int side)>& time_block,
       ratios.push_back(times[1] / times[0]);
     }
     if (ratios.size() < kLooks.front()) continue;
-    if (ratios.size() == kLooks.back() || options.clock() >= time_up) return EstimateRatio(ratios);
-    if (std::ranges::count(kLooks, ratios.size()) == 0) continue;
-    if (const Ratio ratio = EstimateRatio(ratios); IsSettled(ratio, options.thresholds))
-      return ratio;
+    const absl::Duration elapsed = options.clock() - start;
+    if (ratios.size() == kLooks.back() || elapsed >= kOvertime * options.max_time)
+      return EstimateRatio(ratios);
+    const bool time_is_up = elapsed >= options.max_time;
+    if (std::ranges::count(kLooks, ratios.size()) == 0 && time_is_up == overtime) continue;
+    overtime = time_is_up;
+    const Ratio ratio = EstimateRatio(ratios);
+    if (IsSettled(ratio, options.thresholds)) return ratio;
+    if (overtime && !IsInDoubt(ratio, options.thresholds)) return ratio;
   }
 }
 

@@ -31,7 +31,8 @@ Ratio EstimateRatio(std::span<const double> ratios);
 struct RoundOptions {
   // The ratios at which the caller's verdict changes. Rounds stop early once both are far off.
   Interval thresholds = kSameSpeed;
-  // There are ten rounds however long they take.
+  // There are ten rounds however long they take, and a ratio that seems to be past a threshold has
+  // six times as long to show it.
   absl::Duration max_time = absl::Seconds(10);
   // For the order of the turns.
   uint64_t seed = 0;

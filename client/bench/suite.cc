@@ -167,8 +167,7 @@ class Suite {
     gate.Judge(row.report, [&](const Module& module, double typical_ms, double limit) {
       const Contender own = row.AsContender();
       const Contender baseline = {own.title + "'s baseline", module, own.feeds, typical_ms};
-      return TimeInTurns(device, baseline, own,
-                         TurnOptionsFor(row, "its baseline", {limit, limit}));
+      return TimeInTurns(device, baseline, own, TurnOptionsFor(row, "its baseline", {0, limit}));
     });
   }
 

@@ -85,8 +85,23 @@ TEST(Ratio, RoundsStopWhenItIsPlainOrTimeIsUpOrTheyAreMany) {
   EXPECT_EQ(RatioInRounds([](int side) { return side + 1; }, timeless).rounds, 10);
   EXPECT_EQ(RatioInRounds([](int) { return 0; }, timeless).value, 1);
   EXPECT_EQ(Simulate(1, 0.5, 0, absl::Hours(1)).rounds, 10);
-  EXPECT_EQ(Simulate(1, 0.5, 0, absl::Milliseconds(100)).rounds, 50);
   EXPECT_EQ(Simulate(1, 0.5, 0).rounds, 160);
+}
+
+TEST(Ratio, OnlyOneThatSeemsDifferentButIsUnsureGoesIntoOvertime) {
+  // Each round takes 0.4 s, and gives the truth times a factor from 1/spread to spread.
+  const auto rounds = [](double truth, double spread) {
+    absl::Duration now;
+    const auto time_block = [&, count = 0](int side) mutable {
+      now += absl::Milliseconds(200);
+      return side == 0 ? 1 : truth * std::pow(spread, std::sin(2 * count++));
+    };
+    return RatioInRounds(time_block, {.clock = [&] { return now; }}).rounds;
+  };
+  EXPECT_EQ(rounds(1, 1.1), 26);
+  EXPECT_EQ(rounds(1.1, 1.3), 80);
+  EXPECT_EQ(rounds(0.9, 1.3), 80);
+  EXPECT_EQ(rounds(1.1, 2), 150);
 }
 
 // Has one baseline, which took 10 ms.
