@@ -22,5 +22,5 @@ packing-tools: build-packages
 
 test-packages: packages
 	@sh cmake/install_packages.sh bubblewrap buildah debootstrap docker-compose lintian systemd-container
-	$(AS_ROOT) env FERRY_TEST_PACKAGES=1 PYTHONDONTWRITEBYTECODE=1 $(IN_BUILD) \
+	PATH="$$PATH:/usr/sbin"; $(AS_ROOT) env FERRY_TEST_PACKAGES=1 PYTHONDONTWRITEBYTECODE=1 $(IN_BUILD) \
 	  "$(VENV)/bin/python" -m pytest -p no:cacheprovider tests/deploy/installed

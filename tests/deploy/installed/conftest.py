@@ -17,7 +17,7 @@ def clean(tmp_path_factory):
     """A minimal Debian. FERRY_TEST_ROOT names a folder that keeps it from one run to the next."""
     assert os.geteuid() == 0, "these tests need root; run `make test-packages`"
     kept = os.environ.get("FERRY_TEST_ROOT")
-    folder = Path(kept) if kept else tmp_path_factory.mktemp("clean")
+    folder = Path(kept) if kept else tmp_path_factory.mktemp("clean") / "root"
     if not (folder / "etc/debian_version").exists():
         run("debootstrap", "--variant=minbase", SUITE, folder)
     for file in ["etc/hosts", "etc/resolv.conf"]:
