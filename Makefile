@@ -27,7 +27,8 @@ BUILD_PACKAGES := \
   spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
   dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev libsqlite3-dev qemu-user \
   libcpp-httplib-dev libpq-dev prometheus-cpp-dev
-TEST_PACKAGES := chromium chromium-driver iproute2 libnss-wrapper libwrap0 nftables openssh-client
+TEST_PACKAGES := chromium chromium-driver curl iproute2 libnss-wrapper libwrap0 nftables \
+  openssh-client
 # The validators of deploy/. Neither starts a service, and Compose needs no Docker engine for that.
 TEST_PACKAGES += docker-compose systemd
 LINT_PACKAGES := clang-format-19 clang-tidy-22
@@ -61,10 +62,12 @@ test-pytorch: all .venv/benchmarks.installed
 	$(IN_BUILD) "$(VENV)/bin/python" -m pytest -m pytorch tests/ops
 	$(IN_BUILD) "$(VENV)/bin/python" -m benchmarks.gradients
 
-# What the quick tests of boards run. sshd is only unpacked, as installing it would start it.
+# What the quick tests run, beside the build. sshd and PostgreSQL are only unpacked, as installing
+# them would start them.
 boards: build-packages
 	@sh cmake/install_packages.sh $(TEST_PACKAGES)
 	@sh cmake/device/fetch.sh build/sshd "$$(dpkg --print-architecture)" openssh-server
+	@sh cmake/device/fetch.sh build/postgres "$$(dpkg --print-architecture)" postgresql-15
 	$(MAKE) agent ARCH=aarch64
 	$(MAKE) agent ARCH=armv7
 	$(MAKE) runtime ARCH=riscv64

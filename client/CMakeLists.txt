@@ -25,13 +25,16 @@ ferry_library(ferry_client
     model.cc
     module_cache.cc
     op_summary.cc
+    serving/json.cc
+    serving/load.cc
+    serving/publish.cc
     session.cc
     session_state.cc
     ssh/agent_file.cc
     ssh/ssh_tunnel.cc
     ssh/subprocess.cc
     top_classes.cc
-  PUBLIC ferry_arrays ferry_compiler ferry_rpc ferry_runtime
+  PUBLIC ferry_arrays ferry_compiler ferry_rpc ferry_rpc_serving ferry_runtime
   PRIVATE ferry_hash ferry_store nlohmann_json::nlohmann_json)
 # The cache of compiled modules tells builds of the compiler apart by this id.
 target_link_options(ferry_client INTERFACE LINKER:--build-id)

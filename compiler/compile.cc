@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "common/hash.h"
 #include "common/status.h"
 #include "common/version.h"
@@ -16,13 +17,23 @@
 namespace ferry {
 namespace {
 
+// GPUs of one kind share a name, and yet may be unable to run each other's code.
+std::string Demands(const Target& target) {
+  if (!target.gpu) return target.name;
+  const GpuTarget& gpu = *target.gpu;
+  return absl::StrFormat("%s %s %d %d %d %d %d", target.name, absl::StrJoin(target.features, ","),
+                         gpu.workgroup_size, gpu.shared_bytes, gpu.bindings, gpu.binding_bytes,
+                         gpu.loop_trips);
+}
+
 // Each once, and those that need the most of a device first.
 std::vector<Target> BestFirst(std::vector<Target> targets) {
   std::ranges::stable_sort(targets, std::greater<>(), [](const Target& t) {
     return std::pair(t.features.size(), t.gpu ? t.gpu->compute_capability : 0);
   });
   std::set<std::string> seen;
-  std::erase_if(targets, [&](const Target& target) { return !seen.insert(target.name).second; });
+  std::erase_if(targets,
+                [&](const Target& target) { return !seen.insert(Demands(target)).second; });
   return targets;
 }
 

@@ -55,13 +55,18 @@ endif()
 ferry_proto(ferry_health_proto health protobuf::libprotobuf)
 ferry_proto(ferry_reflection_proto reflection protobuf::libprotobuf)
 ferry_proto(ferry_reflection_alpha_proto reflection_alpha ferry_reflection_proto)
+ferry_proto(ferry_inference_proto inference protobuf::libprotobuf)
+ferry_proto(ferry_model_proto model_service ferry_service_proto)
+ferry_grpc(ferry_inference_grpc inference ferry_inference_proto)
+ferry_grpc(ferry_model_grpc model_service ferry_model_proto)
 ferry_grpc(ferry_hub_grpc hub_service ferry_hub_proto)
 ferry_grpc(ferry_health_grpc health ferry_health_proto)
 ferry_grpc(ferry_reflection_grpc reflection ferry_reflection_proto)
 ferry_grpc(ferry_reflection_alpha_grpc reflection_alpha ferry_reflection_alpha_proto)
 
 # What reflection tells of the hub's services, as lite messages carry no description of themselves.
-set(served device_service token_service hub_service health reflection reflection_alpha)
+set(served device_service token_service hub_service model_service inference health reflection
+           reflection_alpha)
 list(TRANSFORM served REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/\\0.proto")
 add_custom_command(
   OUTPUT ${generated}/services.pb

@@ -261,7 +261,8 @@ void BlobCache::Lease::Store(const proto::BlobInfo& blob,
   const absl::Cleanup remove = [&] {
     if (!awaits_sender || Kept(blob) == 0) unlink(part.c_str());
   };
-  const FileDescriptor file(open(part.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  const FileDescriptor file(
+      open(part.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   check_errno(file.valid() && ftruncate(file.get(), offset) == 0);
   FileHasher hasher(file);
   const auto bytes = static_cast<int64_t>(blob.bytes());

@@ -108,11 +108,11 @@ void ClientSession::Bench(std::span<const Tensor> inputs, const BenchOptions& be
   result.queue_time = absl::Nanoseconds(reply.benched().queue_time_ns());
 }
 
-void ClientSession::Stash(const Module& module) {
+void ClientSession::Stash(const Module& module, const LoadOptions& options) {
   SessionRequest request;
   *request.mutable_stash() = module.manifest;
   Send(request);
-  Upload(module, {});
+  Upload(module, options);
   Receive(SessionReply::kStashed);
   usable_ = true;
 }
@@ -122,6 +122,11 @@ void ClientSession::Unload() {
   request.mutable_unload();
   Send(request);
   Receive(SessionReply::kUnloaded);
+}
+
+void ClientSession::RequireOpen() {
+  if (const auto reply = stream_->Poll(absl::ZeroDuration()))
+    Expect(*reply, SessionReply::kFailure);
 }
 
 int64_t ClientSession::Upload(const Module& module, const LoadOptions& options) {
@@ -170,6 +175,10 @@ SessionReply ClientSession::AwaitTurn(const CallOptions& options) {
     QueuePlace place = {.job = reply.queued().job(), .place = reply.queued().place()};
     for (const proto::Job& job : reply.queued().ahead()) place.ahead.push_back(Describe(job));
     if (options.on_queue) options.on_queue(place);
+    if (on_benchmark_ahead_ &&
+        std::ranges::count(reply.queued().ahead(), "bench", &proto::Job::kind) > 0) {
+      on_benchmark_ahead_();
+    }
   }
   return reply;
 }
@@ -196,7 +205,7 @@ Bytes ClientSession::ReceiveBytes(int64_t size) {
 }
 
 void ClientSession::Send(const SessionRequest& request) {
-  usable_ = false;
+  usable_ = was_refused_ = false;
   // If the stream has closed, the reason is waiting to be read.
   if (!stream_->Write(request, check_)) Receive(SessionReply::kFailure);
 }
@@ -210,6 +219,7 @@ SessionReply ClientSession::Receive(SessionReply::KindCase kind) {
 void ClientSession::Expect(const SessionReply& reply, SessionReply::KindCase kind) {
   if (reply.has_failure()) {
     usable_ = !reply.failure().ends_session();
+    was_refused_ = true;
     OrThrow(ToStatus(reply.failure()));
   }
   if (reply.kind_case() != kind) {

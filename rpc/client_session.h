@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "device_agents/runtime/device.h"
 #include "rpc/stream.h"
@@ -19,6 +20,12 @@ class ClientSession {
 
   // Whether the last exchange ran to its end, so that another can start.
   bool usable() const { return usable_; }
+  // Whether the last error was the server's answer, and not the link's loss.
+  bool was_refused() const { return was_refused_; }
+  // Between exchanges: throws if the stream has closed. It does not wait.
+  void RequireOpen();
+  // Told on the calling thread whenever a call waits behind a benchmark, which may take long.
+  void OnBenchmarkAhead(std::function<void()> tell) { on_benchmark_ahead_ = std::move(tell); }
 
   LoadReport Load(const std::string& device, const Module& module, const LoadOptions& options);
   RunResult Run(std::span<const Tensor> inputs, const CallOptions& options);
@@ -27,7 +34,7 @@ class ClientSession {
   // Adds to `result` as the samples come.
   void Bench(std::span<const Tensor> inputs, const BenchOptions& bench, const CallOptions& options,
              BenchResult& result);
-  void Stash(const Module& module);
+  void Stash(const Module& module, const LoadOptions& options = {});
   void Unload();
 
   // For a hub, which passes calls on without unpacking them. A failure is returned like any reply.
@@ -49,7 +56,9 @@ class ClientSession {
   const WaitCheck& check_;
   std::unique_ptr<ClientStream> stream_;
   proto::Versions server_;
+  std::function<void()> on_benchmark_ahead_;
   bool usable_ = false;
+  bool was_refused_ = false;
 };
 
 }  // namespace ferry

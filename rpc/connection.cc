@@ -31,7 +31,9 @@ constexpr int kReconnectMilliseconds = 100;
 // Pings find a dead link long before this. It is for a server that lives, but is stuck.
 constexpr absl::Duration kCallTimeout = absl::Minutes(5);
 
-std::string PathOf(const std::string& method) { return "/ferry.proto." + method; }
+std::string PathOf(const std::string& method) {
+  return method.starts_with('/') ? method : "/ferry.proto." + method;
+}
 
 // The root cause, which ends gRPC's chain of contexts.
 std::string Cause(const grpc::Status& status) {
@@ -61,9 +63,13 @@ Error Unreachable(const ConnectOptions& options, const std::string& cause) {
           absl::StrFormat("cannot reach a server at %s (%s); %s", options.address, cause, cure)};
 }
 
+Error Refused(const grpc::Status& status, const ConnectOptions& options) {
+  return {static_cast<absl::StatusCode>(status.error_code()),
+          options.address + ": " + status.error_message()};
+}
+
 // `answered` says whether anything has come back on the call.
 Error CallError(const grpc::Status& status, const ConnectOptions& options, bool answered) {
-  const auto code = static_cast<absl::StatusCode>(status.error_code());
   switch (status.error_code()) {
     case grpc::UNIMPLEMENTED: return Unreachable(options, "what answers is not TensorFerry");
     case grpc::DEADLINE_EXCEEDED: return Unreachable(options, "no answer in time");
@@ -76,7 +82,7 @@ Error CallError(const grpc::Status& status, const ConnectOptions& options, bool 
               absl::StrFormat("lost the link to %s (%s); check the server and the network, then "
                               "try again",
                               options.address, Cause(status))};
-    default: return {code, options.address + ": " + status.error_message()};
+    default: return Refused(status, options);
   }
 }
 
@@ -180,6 +186,7 @@ std::shared_ptr<grpc::Channel> MakeChannel(const ConnectOptions& options) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMilliseconds);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5 * kReconnectMilliseconds);
+  if (!options.tls_name.empty()) arguments.SetSslTargetNameOverride(options.tls_name);
   const std::string target = TargetOf(options);
   return grpc::CreateCustomChannel(target, ChannelCredentialsOf(options), arguments);
 }
@@ -189,12 +196,13 @@ class GrpcConnection : public Connection {
   explicit GrpcConnection(const ConnectOptions& options)
       : options_(options), channel_(MakeChannel(options)), stub_(channel_) {}
 
-  void Call(const std::string& method, const MessageLite& request, MessageLite& reply) override {
+  void Call(const std::string& method, const MessageLite& request, MessageLite& reply,
+            absl::Duration patience) override {
     const WaitCheck check = CheckFor(options_.cancelled);
     AwaitLink(check);
     Operations operations;
     grpc::ClientContext context;
-    context.set_deadline(After(kCallTimeout));
+    context.set_deadline(After(patience + kCallTimeout));
     Introduce(context, options_.credentials);
     const auto call = stub_.PrepareUnaryCall(&context, PathOf(method), request, operations.queue());
     grpc::Status status;
@@ -206,7 +214,12 @@ class GrpcConnection : public Connection {
     call->StartCall();
     call->Finish(&reply, &status, finish.Start());
     operations.Await(finish, check);
-    if (!status.ok()) throw CallError(status, options_, /*answered=*/false);
+    if (status.ok()) return;
+    const auto& trailers = context.GetServerTrailingMetadata();
+    if (trailers.find(kAnsweredKey) == trailers.end()) {
+      throw CallError(status, options_, /*answered=*/false);
+    }
+    throw Refused(status, options_);
   }
 
   std::unique_ptr<ClientStream> OpenStream(const WaitCheck& check) override {

@@ -22,18 +22,20 @@ class Connection {
  public:
   virtual ~Connection() = default;
 
-  // `method` is one of proto/'s unary ones: "DeviceService/ListJobs".
+  // `method` is one of proto/'s unary ones: "DeviceService/ListJobs", or the whole path of one of
+  // another package. `patience` is how long it may rightly take.
   virtual void Call(const std::string& method, const google::protobuf::MessageLite& request,
-                    google::protobuf::MessageLite& reply) = 0;
+                    google::protobuf::MessageLite& reply, absl::Duration patience) = 0;
   virtual std::unique_ptr<ClientStream> OpenStream(const WaitCheck& check) = 0;
   virtual std::unique_ptr<JoinStream> Join(const WaitCheck& check) = 0;
   virtual std::unique_ptr<AttachStream> Attach(const std::string& ticket,
                                                const WaitCheck& check) = 0;
 
   template <typename Reply = proto::Signal>
-  Reply Call(const std::string& method, const google::protobuf::MessageLite& request) {
+  Reply Call(const std::string& method, const google::protobuf::MessageLite& request,
+             absl::Duration patience = absl::ZeroDuration()) {
     Reply reply;
-    Call(method, request, reply);
+    Call(method, request, reply, patience);
     return reply;
   }
 };

@@ -21,7 +21,8 @@ void FileHasher::Reach(int64_t bytes) {
 
 void FileHasher::Follow(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (reached_more_.wait(lock, stop, [&] { return reached_ > hashed_; }) && !stop.stop_requested()) {
+  while (reached_more_.wait(lock, stop, [&] { return reached_ > hashed_; }) &&
+         !stop.stop_requested()) {
     const int64_t end = reached_;
     lock.unlock();
     if (!HashNext(end)) return;

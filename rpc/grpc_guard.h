@@ -19,6 +19,12 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
           std::string(status.message().substr(0, kMaxBytes))};
 }
 
+// The status to finish a call with.
+inline grpc::Status Verdict(grpc::ServerContextBase& context, const absl::Status& status) {
+  if (!status.ok()) context.AddTrailingMetadata(kAnsweredKey, "1");
+  return ToGrpc(status);
+}
+
 // Empty if the client did not send it.
 inline std::string MetadataOf(const grpc::ServerContextBase& context, const char* key) {
   const auto found = context.client_metadata().find(key);
@@ -34,9 +40,9 @@ inline Caller Admit(Access& access, const grpc::ServerContextBase& context, Need
 
 // Calls `handle` with the caller, if there is one who may.
 template <typename Handler>
-grpc::Status Guarded(Access& access, const grpc::ServerContextBase& context, Need need,
+grpc::Status Guarded(Access& access, grpc::ServerContextBase& context, Need need,
                      const Handler& handle) {
-  return ToGrpc(Catch([&] { handle(Admit(access, context, need)); }));
+  return Verdict(context, Catch([&] { handle(Admit(access, context, need)); }));
 }
 
 }  // namespace ferry

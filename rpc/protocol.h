@@ -42,6 +42,9 @@ inline constexpr uint32_t kProtocolOfHubs = 3;
 inline constexpr const char* kTokenKey = "authorization";
 inline constexpr const char* kUserKey = "ferry-user-bin";
 inline constexpr const char* kTicketKey = "ferry-ticket";
+// In the trailers of a call that failed: the status is the server's own, and not gRPC's or a
+// proxy's.
+inline constexpr const char* kAnsweredKey = "ferry-answered";
 // Before the token, in its value.
 inline constexpr std::string_view kBearer = "Bearer ";
 

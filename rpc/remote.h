@@ -60,6 +60,8 @@ struct ConnectOptions {
   Credentials credentials;
   // Polled by calls outside a session; true ends them with kCancelled.
   std::function<bool()> cancelled;
+  // The name that its certificate must have, if that is not the address's.
+  std::string tls_name;
 };
 
 struct DeviceList {

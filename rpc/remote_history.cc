@@ -1,10 +1,9 @@
 #include "rpc/remote_history.h"
 
-#include <optional>
 #include <utility>
 
 #include "rpc/blob_transfer.h"
-#include "rpc/client_session.h"
+#include "rpc/stash.h"
 
 namespace ferry {
 namespace {
@@ -17,12 +16,10 @@ class RemoteHistory : public History {
   void Add(const proto::BenchRecord& record, const Module* module) override {
     proto::AddRecordRequest request;
     *request.mutable_record() = record;
-    std::optional<ClientSession> stash;
-    if (module != nullptr) {
-      stash.emplace(hub_->OpenStream(check_), check_).Stash(*module);
-      *request.mutable_manifest() = module->manifest;
-    }
-    hub_->Call("HubService/AddRecord", request);
+    const auto call = [&] { hub_->Call("HubService/AddRecord", request); };
+    if (module == nullptr) return call();
+    *request.mutable_manifest() = module->manifest;
+    WithStashed(*hub_, *module, {}, check_, call);
   }
 
   std::vector<proto::BenchRecord> Find(const proto::RecordQuery& query) override {

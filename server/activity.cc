@@ -20,7 +20,7 @@ void Activity::Feed::Add(const proto::Samples& samples) {
   latest.clear_ms();
   const std::scoped_lock lock(activity_.mutex_);
   benchmark_->count += samples.ms_size();
-  benchmark_->latest = latest;
+  if (latest.has_elapsed_ns()) benchmark_->latest = latest;
   std::deque<double>& recent = benchmark_->recent_ms;
   recent.insert(recent.end(), samples.ms().end() - std::min<int>(samples.ms_size(), kRecentSamples),
                 samples.ms().end());

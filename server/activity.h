@@ -27,7 +27,7 @@ class Activity {
     int64_t count = 0;
     // The last of them.
     std::deque<double> recent_ms;
-    // The last batch, for what it has beside its times, which are cleared.
+    // The last batch that had readings of the device, without its times.
     proto::Samples latest;
   };
 

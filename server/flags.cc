@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "common/cache_root.h"
+#include "common/environment.h"
 #include "common/exit_status.h"
 #include "common/status.h"
 #include "common/version.h"
@@ -33,7 +34,7 @@ void AddCommands(CLI::App& app, HubFlags& flags, std::string& data_dir) {
     subcommand.callback([&flags, command] { flags.command = command; });
     Option(subcommand, "--data-dir", data_dir, "DIR",
            "The hub's (default: ~/.local/share/ferry/hub)");
-    if (command != Command::kBackUp) {
+    if (command != Command::kBackUp && command != Command::kProbe) {
       Option(subcommand, "--days", flags.days, "N", "The certificate's life (default: 730)")
           ->check(CLI::Range(1, 7300));
     }
@@ -46,6 +47,7 @@ void AddCommands(CLI::App& app, HubFlags& flags, std::string& data_dir) {
       ->required();
   Option(init, "--port", flags.port, "N", "For the lines that it prints (default: 7070)")
       ->check(CLI::Range(1, 65535));
+  Option(init, "--database", flags.database, "URL", "Where the tokens go, as for the hub itself");
   Option(add("renew", Command::kRenew, "Sign the hub's certificate anew, even while it runs"),
          "--host", flags.hosts, "NAME", "Replace its names; repeatable");
   add("cert", Command::kCert, "Write NAME.pem and NAME.key here, for a client's mutual TLS")
@@ -54,6 +56,14 @@ void AddCommands(CLI::App& app, HubFlags& flags, std::string& data_dir) {
   add("backup", Command::kBackUp, "Copy the database to FILE, even while the hub runs")
       .add_option("FILE", flags.name)
       ->required();
+  CLI::App& probe =
+      add("probe", Command::kProbe, "Exit with 0 if the hub on this machine is ready, or else 1");
+  Option(probe, "--http", flags.http, "HOST:PORT", "As the hub was given")->required();
+  probe.add_flag("--live", flags.live, "Ask only whether it answers");
+  Option(probe, "--token-file", flags.token_file, "FILE", "Default: the token in $FERRY_TOKEN");
+  Option(probe, "--tls-ca", flags.tls.ca, "FILE", "Use TLS, as with a data folder that has tls/");
+  Option(probe, "--tls-cert", flags.tls.cert, "FILE", "For mutual TLS");
+  Option(probe, "--tls-key", flags.tls.key, "FILE", "Its key");
 }
 
 HubFlags Parse(CLI::App& app, int argc, char** argv) {
@@ -62,9 +72,12 @@ HubFlags Parse(CLI::App& app, int argc, char** argv) {
   std::string max_disk = "20G";
   Option(app, "--listen", flags.listen, "HOST:PORT",
          "Where agents and clients call; 0 is any port");
-  Option(app, "--http", flags.http, "HOST:PORT", "Where to serve the dashboard and the metrics");
+  Option(app, "--http", flags.http, "HOST:PORT",
+         "Where to serve inference, the dashboard and metrics");
   Option(app, "--data-dir", data_dir, "DIR",
          "For the database, the cache and tls/ (default: ~/.local/share/ferry/hub)");
+  Option(app, "--database", flags.database, "URL",
+         "postgresql://..., which hubs may share (default: $FERRY_DATABASE, else SQLite)");
   Option(app, "--max-disk", max_disk, "SIZE", "The most that the cache holds (default: 20G)");
   Option(app, "--token-file", flags.token_file, "FILE",
          "A token of every role, beside the stored ones (default: $FERRY_TOKEN)");
@@ -85,6 +98,7 @@ HubFlags Parse(CLI::App& app, int argc, char** argv) {
   }
   if (data_dir.empty() && DataRoot().empty()) Fail("there is no home folder; pass --data-dir");
   flags.data_dir = data_dir.empty() ? DataRoot() / "hub" : std::filesystem::path(data_dir);
+  if (flags.database.empty()) flags.database = Environment("FERRY_DATABASE");
   flags.max_disk_bytes = ParseByteSize("--max-disk", max_disk);
   return flags;
 }
@@ -92,8 +106,10 @@ HubFlags Parse(CLI::App& app, int argc, char** argv) {
 }  // namespace
 
 std::variant<HubFlags, int> ParseHubFlags(int argc, char** argv) {
-  CLI::App app("The hub: pools the devices of agents that join it, and keeps their history.\n",
-               "ferry-server");
+  CLI::App app(
+      "The hub: pools the devices of agents that join it, keeps their history, and serves "
+      "models from them.\n",
+      "ferry-server");
   try {
     return Parse(app, argc, argv);
   } catch (const CLI::Success& request) {

@@ -13,9 +13,11 @@
 namespace ferry {
 
 struct HubFlags {
-  enum class Command : uint8_t { kServe, kInit, kRenew, kCert, kBackUp };
+  enum class Command : uint8_t { kServe, kInit, kRenew, kCert, kBackUp, kProbe };
   Command command = Command::kServe;
   std::filesystem::path data_dir;
+  // A URL, or empty for the SQLite file in the data folder.
+  std::string database;
 
   std::string listen;
   std::string http;
@@ -29,6 +31,8 @@ struct HubFlags {
   int days = 730;
   // Of a client's certificate, or of a backup's file.
   std::string name;
+  // A probe asks only whether the hub is alive.
+  bool live = false;
 };
 
 // The flags with their defaults filled in, or the status to exit with, after printing the help, the

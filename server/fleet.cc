@@ -36,13 +36,23 @@ void Validate(const proto::AgentHello& hello) {
 }
 
 // A benchmark holds the whole machine.
-int JobsOn(const std::string& device, const proto::JobList& jobs) {
+int JobsOn(const std::string& device, const proto::JobList& jobs, bool of_users_only = false) {
   return static_cast<int>(std::ranges::count_if(jobs.jobs(), [&](const proto::Job& job) {
+    if (of_users_only && job.user() == kServingUser) return false;
     return job.device() == device || job.kind() == "bench";
   }));
 }
 
 }  // namespace
+
+absl::Status NoSuchAgent(const std::string& name) {
+  return absl::NotFoundError(
+      absl::StrFormat("there is no agent \"%s\"; `ferry devices` lists them", name));
+}
+
+absl::Status HubShuttingDown() {
+  return absl::UnavailableError("the hub is shutting down; try again when it is back");
+}
 
 Fleet::Fleet(Database& database)
     : stored_(database), saver_([this](const std::stop_token& stop) {
@@ -83,6 +93,7 @@ void Fleet::Join(const proto::AgentHello& hello, const std::shared_ptr<AgentLink
   Member& member = online_[name];
   if (member.link) member.link->Close(absl::UnavailableError("the agent has joined again"));
   member = {.hello = hello, .link = link};
+  ++changes_;
   lock.unlock();
   Log(absl::StrFormat("agent %s joined (TensorFerry %s)", name,
                       hello.offer().versions().release()));
@@ -103,6 +114,9 @@ void Fleet::Report(const std::string& agent, const AgentLink& link, proto::JobLi
   if (Member* member = Find(agent, link)) {
     member->jobs = std::move(jobs);
     member->reported_at = MonotonicTime();
+    for (auto& [device, demand] : member->demand) {
+      demand.load->others = JobsOn(device, member->jobs, /*of_users_only=*/true);
+    }
   }
 }
 
@@ -110,6 +124,7 @@ void Fleet::Leave(const std::string& agent, const AgentLink& link) {
   std::unique_lock lock(mutex_);
   if (Find(agent, link) == nullptr) return;
   online_.erase(agent);
+  ++changes_;
   left_ms_[agent] = NowMilliseconds();
   lock.unlock();
   dials_changed_.notify_all();
@@ -155,6 +170,17 @@ proto::ListDevicesReply Fleet::ListDevices(const proto::ListDevicesRequest& requ
   }
   if (request.has_pick()) reply.set_picked(Pick(reply, request.pick()));
   return reply;
+}
+
+std::vector<Fleet::OnlineDevice> Fleet::OnlineDevices() {
+  std::vector<OnlineDevice> devices;
+  const std::scoped_lock lock(mutex_);
+  for (auto& [name, member] : online_) {
+    for (const proto::DeviceInfo& device : member.hello.offer().devices()) {
+      devices.push_back({device, member.demand[device.id()].load});
+    }
+  }
+  return devices;
 }
 
 std::string Fleet::Pick(const proto::ListDevicesReply& list, const std::string& selector) {
@@ -203,10 +229,7 @@ void Fleet::Forget(const std::string& agent) {
                                 "revoke its token, first",
                                 agent));
   }
-  if (!stored_.Forget(agent)) {
-    throw Error(StatusCode::kNotFound,
-                absl::StrFormat("there is no agent \"%s\"; `ferry devices` lists them", agent));
-  }
+  if (!stored_.Forget(agent)) OrThrow(NoSuchAgent(agent));
 }
 
 void Fleet::ThrowAbsent(const std::string& device) {

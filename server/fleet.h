@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -11,6 +12,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "proto/hub_service.pb.h"
 #include "rpc/stream.h"
@@ -28,9 +30,29 @@ class AgentLink {
   virtual void Close(const absl::Status& why) = 0;
 };
 
+// The errors of calls for an agent that is not known, and of those that come while it drains.
+absl::Status NoSuchAgent(const std::string& name);
+absl::Status HubShuttingDown();
+
+// Whose jobs the replicas of served models are.
+inline constexpr const char* kServingUser = "serving";
+
+// What a device has to do, for those who must know at each request.
+struct DeviceLoad {
+  // This hub's runs of served models.
+  std::atomic<int> serving = 0;
+  // Users' jobs, as last reported.
+  std::atomic<int> others = 0;
+};
+
 // Safe to use from several threads.
 class Fleet {
  public:
+  struct OnlineDevice {
+    proto::DeviceInfo info;
+    // A new one each time that its agent joins.
+    std::shared_ptr<DeviceLoad> load;
+  };
   // A session on an agent.
   struct Route {
     proto::DeviceInfo device;
@@ -49,6 +71,9 @@ class Fleet {
   void Leave(const std::string& agent, const AgentLink& link);
 
   proto::ListDevicesReply ListDevices(const proto::ListDevicesRequest& request);
+  // Needs no database. `changes()` rises whenever this would differ.
+  std::vector<OnlineDevice> OnlineDevices();
+  int64_t changes() const { return changes_; }
   proto::JobList ListJobs();
   void CancelJob(const proto::Job& job, const std::string& user);
   void Forget(const std::string& agent);
@@ -67,6 +92,7 @@ class Fleet {
     std::deque<absl::Duration> picks;
     // Each session holds a copy.
     std::shared_ptr<const void> sessions = std::make_shared<char>();
+    std::shared_ptr<DeviceLoad> load = std::make_shared<DeviceLoad>();
   };
   struct Member {
     proto::AgentHello hello;
@@ -93,6 +119,7 @@ class Fleet {
   std::mutex mutex_;
   std::condition_variable dials_changed_;
   std::map<std::string, Member> online_;
+  std::atomic<int64_t> changes_ = 0;
   // When agents left, until the database has it.
   std::map<std::string, int64_t> left_ms_;
   std::map<std::string, PendingDial> dials_;

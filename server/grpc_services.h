@@ -10,6 +10,9 @@
 namespace ferry {
 
 std::unique_ptr<ExtraService> MakeHubService(Hub& hub);
+std::unique_ptr<ExtraService> MakeModelService(Hub& hub);
+// Stop the hub's catalogue before the listener, so that every request has its answer by then.
+std::unique_ptr<ExtraService> MakeInferenceService(Hub& hub);
 // Health and reflection, for any token.
 std::unique_ptr<ExtraService> MakeStandardServices(Hub& hub);
 

@@ -7,6 +7,7 @@
 #include "rpc/daemon.h"
 #include "server/activity.h"
 #include "server/fleet.h"
+#include "server/serving/catalogue.h"
 #include "server/store/stored_history.h"
 
 namespace ferry {
@@ -19,6 +20,7 @@ struct Hub {
 
   Fleet fleet{database};
   StoredHistory history{database};
+  serving::Catalogue models{database, fleet, cache};
   Activity activity;
   Lifecycle lifecycle = {.noun = "hub"};
 };

@@ -11,6 +11,7 @@
 #include "proto/hub_service.grpc.pb.h"
 #include "rpc/grpc_guard.h"
 #include "rpc/grpc_stream.h"
+#include "rpc/stash.h"
 #include "server/grpc_services.h"
 #include "server/store/modules.h"
 
@@ -74,9 +75,7 @@ class ControlStream final : public grpc::ServerBidiReactor<proto::AgentMessage, 
     if (message_.has_jobs())
       return hub_.fleet.Report(name_, *this, std::move(*message_.mutable_jobs()));
     if (!message_.has_hello()) return;
-    if (hub_.lifecycle.phase != Lifecycle::Phase::kServing) {
-      throw Error(absl::StatusCode::kUnavailable, "the hub is shutting down");
-    }
+    if (hub_.lifecycle.phase != Lifecycle::Phase::kServing) OrThrow(HubShuttingDown());
     hub_.fleet.Join(message_.hello(), self_);
     name_ = message_.hello().name();
   }
@@ -230,16 +229,10 @@ class HubService final : public ExtraService, public Methods {
       proto::BenchRecord record = request->record();
       record.set_user(caller.user);
       if (!request->has_manifest()) return hub_.history.Add(record, nullptr);
-      const Module module = Stashed(request->manifest(), *context);
+      const Module module = MapStashed(hub_.cache, request->manifest(),
+                                       CheckFor([&] { return context->IsCancelled(); }));
       hub_.history.Add(record, &module);
     });
-  }
-
-  Module Stashed(const proto::Manifest& manifest, const Context& context) {
-    const std::vector<proto::BlobInfo> blobs(manifest.blobs().begin(), manifest.blobs().end());
-    const auto lease = hub_.cache.Reserve(blobs, CheckFor([&] { return context.IsCancelled(); }));
-    if (!lease->missing().empty()) Fail("protocol error: the module has not been stashed");
-    return lease->Map(manifest);
   }
 
   grpc::Status FindRecords(Context* context, const proto::RecordQuery* query,

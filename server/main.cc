@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <optional>
 
+#include "absl/cleanup/cleanup.h"
 #include "common/exit_status.h"
 #include "common/file.h"
 #include "common/status.h"
@@ -10,10 +11,10 @@
 #include "server/flags.h"
 #include "server/grpc_services.h"
 #include "server/http/port.h"
+#include "server/http/probe.h"
 #include "server/http/router.h"
 #include "server/relay.h"
 #include "server/setup.h"
-#include "server/store/schema.h"
 #include "server/store/stored_tokens.h"
 
 namespace ferry {
@@ -24,7 +25,7 @@ void Serve(const HubFlags& flags) {
   std::optional<ServerTls> certificate;
   if (const TlsFiles files = TlsFilesOf(flags); !files.empty()) certificate.emplace(files);
   ServerTls* tls = certificate ? &*certificate : nullptr;
-  const std::unique_ptr<Database> database = OpenDataFolder(flags.data_dir);
+  const std::unique_ptr<Database> database = OpenDatabase(flags);
   StoredTokens tokens(*database);
   Access access(tokens, ReadToken(flags.token_file));
   const bool guarded = tls != nullptr && !access.is_open();
@@ -43,8 +44,12 @@ void Serve(const HubFlags& flags) {
   Relay relay(hub);
   const std::unique_ptr<ExtraService> hub_service = MakeHubService(hub);
   const std::unique_ptr<ExtraService> standard = MakeStandardServices(hub);
-  const std::unique_ptr<Listener> listener = OrThrow(
-      Listen(address, relay, access, {.tls = tls, .extras = {hub_service.get(), standard.get()}}));
+  const std::unique_ptr<ExtraService> models = MakeModelService(hub);
+  const std::unique_ptr<ExtraService> inference = MakeInferenceService(hub);
+  const std::unique_ptr<Listener> listener = OrThrow(Listen(
+      address, relay, access,
+      {.tls = tls, .extras = {hub_service.get(), standard.get(), models.get(), inference.get()}}));
+  const absl::Cleanup answer_all = [&] { hub.models.Stop(); };
   if (!guarded && !IsLoopback(address.numeric())) {
     Log("warning: whoever can reach this port, or watch its traffic, can run any code on the "
         "agents");
@@ -75,6 +80,10 @@ void Run(const HubFlags& flags) {
     case HubFlags::Command::kRenew: return Print(RenewCertificate(flags));
     case HubFlags::Command::kCert: return Print(IssueClientCertificate(flags));
     case HubFlags::Command::kBackUp: return Print(BackUpHub(flags));
+    case HubFlags::Command::kProbe:
+      return http::Probe(flags.http, flags.live ? "/v2/health/live" : "/v2/health/ready",
+                         ReadToken(flags.token_file), flags.tls,
+                         !flags.tls.empty() || !TlsFilesOf(flags).empty());
   }
 }
 

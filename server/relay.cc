@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "device_agents/runtime/watchdog.h"
 #include "rpc/blob_transfer.h"
 #include "rpc/client_session.h"
@@ -19,6 +18,14 @@ using proto::SessionRequest;
 // For an agent to free what a session held. If it does not, closing the stream does.
 constexpr absl::Duration kUnloadTimeout = absl::Seconds(1);
 
+// Counts as a failure unless it is marked otherwise.
+struct Attempt {
+  ~Attempt() { counts.failures += succeeded ? 0 : 1; }
+
+  Activity::Counts& counts;
+  bool succeeded = false;
+};
+
 class Session : public ServerSession {
  public:
   Session(Hub& hub, ServerStream& stream)
@@ -30,7 +37,7 @@ class Session : public ServerSession {
  private:
   void Load(proto::LoadRequest& request) override {
     ++counts_.loads;
-    absl::Cleanup count_failure = [this] { ++counts_.failures; };
+    Attempt attempt = {counts_};
     Fleet::Route route = hub_.fleet.Dial(request.device(), caller().user, check_);
     count_ = std::move(route.count);
     agent_.emplace(std::move(route.stream), check_);
@@ -47,7 +54,7 @@ class Session : public ServerSession {
     counts_.bytes_to_agents += report.uploaded_bytes;
     about_ = {.device = request.device(), .user = caller().user, .model = request.title()};
     between_calls_ = true;
-    std::move(count_failure).Cancel();
+    attempt.succeeded = true;
     Write(LoadedReply(report));
   }
 
@@ -70,7 +77,7 @@ class Session : public ServerSession {
   void Call(SessionRequest& request) override {
     if (!agent_) Fail("protocol error: a call before any module is loaded");
     ++(request.has_bench() ? counts_.benches : counts_.runs);
-    absl::Cleanup count_failure = [this] { ++counts_.failures; };
+    Attempt attempt = {counts_};
     between_calls_ = false;
     agent_->Send(request);
     const SessionReply last = PassOnUntilLast(request);
@@ -79,7 +86,7 @@ class Session : public ServerSession {
     PassOnOutputs(last.ran());
     between_calls_ = true;
     counts_.queue_time_ns += last.ran().queue_time_ns() + last.benched().queue_time_ns();
-    if (!last.has_failure()) std::move(count_failure).Cancel();
+    attempt.succeeded = !last.has_failure();
   }
 
   SessionReply PassOnUntilLast(const SessionRequest& request) {

@@ -60,7 +60,7 @@ std::string NewSecret(TokenStore& tokens, const char* role, const std::string& o
 
 // All of it can be pasted into a shell.
 constexpr const char* kInstructions = R"(# Start the hub:
-ferry-server --listen 0.0.0.0:$PORT --http 0.0.0.0:8080 --data-dir $DATA
+ferry-server --listen 0.0.0.0:$PORT --http 0.0.0.0:8080 --data-dir $DATA$DATABASE
 
 # On each board:
 $SAVE_CA
@@ -87,7 +87,7 @@ std::string InitHub(const HubFlags& flags) {
   const std::string key = MakePrivateKey();
   const std::string cert = SignServer(authority, key, WithLoopback(flags.hosts), flags.days);
 
-  const std::unique_ptr<Database> database = OpenDataFolder(flags.data_dir);
+  const std::unique_ptr<Database> database = OpenDatabase(flags);
   MakePrivateFolder(tls.folder, "--data-dir");
   StoredTokens tokens(*database);
   const std::string user = IsPlainName(Environment("USER")) ? Environment("USER") : "admin";
@@ -105,6 +105,7 @@ std::string InitHub(const HubFlags& flags) {
   return absl::StrReplaceAll(
       kInstructions,
       {{"$PORT", std::to_string(flags.port)},
+       {"$DATABASE", flags.database.empty() ? "" : " --database \"$FERRY_DATABASE\""},
        {"$DATA", ForShell(absolute(flags.data_dir))},
        {"$SAVE_CA", "mkdir -p ~/.config/ferry && cat > ~/.config/ferry/ca.pem <<'END'\n" +
                         authority.cert + "END"},
@@ -146,11 +147,20 @@ std::string IssueClientCertificate(const HubFlags& flags) {
 }
 
 std::string BackUpHub(const HubFlags& flags) {
+  if (!flags.database.empty()) Fail("the database is PostgreSQL's; copy it with pg_dump");
   const fs::path file = DatabaseFile(flags.data_dir);
   if (!exists(file)) Fail("there is no database at %s; pass --data-dir", file.string());
   OpenSqlite(file)->BackUp(flags.name);
   return absl::StrFormat("wrote %s (%s)\n", Printable(flags.name),
                          FormatBytes(fs::file_size(flags.name)));
+}
+
+std::unique_ptr<Database> OpenDatabase(const HubFlags& flags) {
+  if (flags.database.empty()) return OpenDataFolder(flags.data_dir);
+  std::unique_ptr<Database> database = OpenPostgres(flags.database);
+  MakePrivateFolder(flags.data_dir, "--data-dir or FERRY_DATA_DIR");
+  Migrate(*database);
+  return database;
 }
 
 TlsFiles TlsFilesOf(const HubFlags& flags) {

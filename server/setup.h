@@ -3,9 +3,11 @@
 
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "server/flags.h"
+#include "server/store/database.h"
 
 namespace ferry {
 
@@ -16,5 +18,8 @@ std::string BackUpHub(const HubFlags& flags);
 
 // The flags' files, with the certificate from InitHub() if they name none and there is one.
 TlsFiles TlsFilesOf(const HubFlags& flags);
+
+// Makes the data folder if need be, and migrates.
+std::unique_ptr<Database> OpenDatabase(const HubFlags& flags);
 
 }  // namespace ferry

@@ -1,5 +1,6 @@
 add_executable(ferry
   bench.cc
+  bench_served.cc
   compile.cc
   console.cc
   devices.cc
@@ -9,8 +10,10 @@ add_executable(ferry
   interrupt.cc
   jobs.cc
   main.cc
+  models.cc
   ops.cc
   options.cc
+  publish.cc
   run.cc
   tokens.cc)
 target_link_libraries(ferry PRIVATE ferry_client ferry_images CLI11::CLI11)

@@ -170,6 +170,8 @@ void ShowWarnings(const std::vector<BenchReport>& rows, bool allow_offline, Cons
 }  // namespace
 
 void BenchCommand(const Flags& flags, Console& console) {
+  if (!flags.serving.name.empty()) return BenchServedCommand(flags, console);
+  if (flags.models.empty()) Fail("MODEL is required, or --served NAME; see `ferry bench --help`");
   const Format format = FormatOf(flags);
   const SessionOptions shared = SessionOptionsOf(flags, console);
   SuiteOptions options = SuiteOptionsOf(flags, shared, console);

@@ -30,6 +30,19 @@ struct HistoryFlags {
   int limit = 0;
 };
 
+struct ServingFlags {
+  std::string name;
+  int max_batch = 1;
+  std::string max_delay;
+  int max_queue = 256;
+  // In seconds.
+  double wait = 600;
+  int64_t version = 0;
+  bool undo = false;
+  // Of a benchmark.
+  int concurrency = 1;
+};
+
 // As they were typed. Each command reads only those that main.cc offers it.
 struct Flags {
   std::vector<std::string> models;
@@ -62,8 +75,9 @@ struct Flags {
   int runs = 0;
   BenchFlags bench;
   HistoryFlags history;
+  ServingFlags serving;
 
-  // Of jobs, tokens or agents.
+  // Of jobs, tokens, agents or served models.
   std::vector<std::string> ids;
   std::string role = "user";
   std::string owner;
@@ -82,6 +96,12 @@ void DevicesCommand(const Flags& flags, Console& console);
 void JobsCommand(const Flags& flags, Console& console);
 void CancelCommand(const Flags& flags, Console& console);
 void ForgetCommand(const Flags& flags, Console& console);
+void PublishCommand(const Flags& flags, Console& console);
+void RollbackCommand(const Flags& flags, Console& console);
+void UnpublishCommand(const Flags& flags, Console& console);
+void DrainCommand(const Flags& flags, Console& console);
+void ModelsCommand(const Flags& flags, Console& console);
+void BenchServedCommand(const Flags& flags, Console& console);
 void CreateTokenCommand(const Flags& flags, Console& console);
 void ListTokensCommand(const Flags& flags, Console& console);
 void RevokeTokenCommand(const Flags& flags, Console& console);

@@ -36,8 +36,11 @@ class CommandBuilder {
     return app_.add_option(names, value, help)->option_text(placeholder)->allow_extra_args(false);
   }
 
-  void Models(const char* help) {
-    app_.add_option("MODEL", flags_.models, help)->required()->type_name("");
+  void Models(const char* help) { app_.add_option("MODEL", flags_.models, help)->type_name(""); }
+
+  // Makes `option` refuse each of the options that are named.
+  void Exclude(CLI::Option* option, const std::vector<const char*>& names) {
+    for (const char* name : names) option->excludes(app_.get_option(name));
   }
 
   void Model(const char* help) {
@@ -117,8 +120,8 @@ class CommandBuilder {
         ->check(AboveZero());
   }
 
-  void Ids(const char* name, const char* help) {
-    app_.add_option(name, flags_.ids, help)->required()->type_name("");
+  CLI::Option* Ids(const char* name, const char* help) {
+    return app_.add_option(name, flags_.ids, help)->required()->type_name("");
   }
 
   CLI::Option* Json() { return app_.add_flag("--json", flags_.json, "Print JSON"); }
@@ -237,6 +240,15 @@ void AddBenchCommands(CLI::App& app, Flags& flags, Command& chosen) {
     option->group("History");
   }
 
+  CLI::Option* served = bench.Option("--served", flags.serving.name, "NAME",
+                                     "In place of a MODEL, send requests to this one of the hub's");
+  bench.Exclude(served, {"MODEL", "--device", "--threads", "--precision", "--rate", "--compare",
+                         "--label", "--baseline", "--timeout", "--queue-timeout"});
+  bench.Option("--concurrency", flags.serving.concurrency, "N", "From N clients (default: 1)")
+      ->check(CLI::Range(1, 4096))
+      ->needs(served->group("Serving"))
+      ->group("Serving");
+
   auto history = add("history", HistoryCommand, "List past benchmarks, the newest first",
                      "  ferry history --model resnet50.onnx --device rpi5/cpu:0\n"
                      "  ferry history --server hub:7070 --label main --format csv");
@@ -271,6 +283,61 @@ void AddServerCommands(CLI::App& app, Flags& flags, Command& chosen) {
                     "  ferry forget rpi5");
   forget.Ids("AGENT", "Their names");
   forget.Server();
+}
+
+void AddServingCommands(CLI::App& app, Flags& flags, Command& chosen) {
+  const auto add = Adder(app, flags, chosen);
+  ServingFlags& serving = flags.serving;
+  const auto awaits_replicas = [&](CommandBuilder& command) {
+    command.Option("--wait", serving.wait, "SECONDS", "For the replicas to be warm (default: 600)")
+        ->check(AboveZero());
+    command.Json();
+  };
+  auto publish = add("publish", PublishCommand, "Have a hub serve a model, or its next version",
+                     "  ferry publish resnet50.onnx --name resnet --device board=rpi5,cpu\n"
+                     "  ferry publish bert.onnx --name bert --device cuda --max-batch 16");
+  publish.Model("An ONNX file, a .fg graph or a .ferry module");
+  publish.Option("--name", serving.name, "NAME", "What requests call it")->required();
+  publish.Device("Serve it on every match, now and later (default: cpu); repeatable");
+  publish.Option("--max-batch", serving.max_batch, "ROWS", "Run requests of equal shape together")
+      ->check(AboveZero());
+  publish.Option("--max-delay", serving.max_delay, "MS",
+                 "How long one may wait for others, as 2 or 500us (default: 1)");
+  publish.Option("--max-queue", serving.max_queue, "N",
+                 "Refuse requests while N wait (default: 256)");
+  publish.Targets();
+  publish.Compiles();
+  publish.Inputs();
+  publish.Executes();
+  awaits_replicas(publish);
+
+  auto models = add("models", ModelsCommand, "List a hub's models, and their replicas",
+                    "  ferry models --server hub:7070");
+  models.Server();
+  models.Json();
+
+  auto rollback = add("rollback", RollbackCommand, "Serve an earlier version of a model",
+                      "  ferry rollback resnet\n"
+                      "  ferry rollback resnet --to 3");
+  rollback.Ids("NAME", "The model")->expected(1)->allow_extra_args(false);
+  rollback
+      .Option("--to", serving.version, "VERSION", "Default: the one before that which is served")
+      ->check(AboveZero());
+  rollback.Server();
+  awaits_replicas(rollback);
+
+  auto unpublish =
+      add("unpublish", UnpublishCommand, "Stop serving models, and remove all their versions",
+          "  ferry unpublish resnet");
+  unpublish.Ids("NAME", "The models");
+  unpublish.Server();
+
+  auto drain = add("drain", DrainCommand, "Move inference off agents, and wait for it to end there",
+                   "  ferry drain rpi5\n"
+                   "  ferry drain rpi5 --undo");
+  drain.Ids("AGENT", "Their names");
+  drain.Switch("--undo", serving.undo, true, "Let them serve again");
+  drain.Server();
 }
 
 void AddTokenCommands(CLI::App& app, Flags& flags, Command& chosen) {
@@ -313,6 +380,7 @@ int Main(int argc, char** argv) {
   AddModelCommands(app, flags, command);
   AddBenchCommands(app, flags, command);
   AddServerCommands(app, flags, command);
+  AddServingCommands(app, flags, command);
   AddTokenCommands(app, flags, command);
 
   Console console;

@@ -4,6 +4,7 @@ add_executable(ferry-agent
   data_folder.cc
   device_queue.cc
   flags.cc
+  hub_finder.cc
   main.cc
   membership.cc
   run_module.cc

@@ -105,7 +105,10 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   std::string max_input_size = "16G";
   app.add_option("--listen", flags.listen, "Where to serve; port 0 picks a free port")
       ->type_name("HOST:PORT");
-  app.add_option("--join", flags.join, "Serve through this hub instead, and listen on no port")
+  app.add_option("--join", flags.join, "Serve through this hub, and listen on no port; repeatable")
+      ->type_name("HOST:PORT")
+      ->allow_extra_args(false);
+  app.add_option("--join-all", flags.join_all, "Join a hub at each address that HOST has, or gets")
       ->type_name("HOST:PORT")
       ->allow_extra_args(false);
   const auto file = [&](const char* name, std::string& path, const char* help) {
@@ -144,11 +147,13 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   app.get_formatter()->column_width(32);
   app.parse(argc, argv);
 
-  if (flags.listen.empty() == flags.join.empty()) {
+  const bool joins = !flags.join.empty() || !flags.join_all.empty();
+  if (flags.listen.empty() != joins) {
     Fail("give either --listen HOST:PORT or --join HOST:PORT; see ferry-agent --help");
   }
   for (const std::string& address : flags.join) ParseAddress(address);
-  if (!flags.join.empty() && flags.tls.ca.empty()) flags.tls.ca = Environment("FERRY_TLS_CA");
+  for (const std::string& address : flags.join_all) ParseAddress(address);
+  if (joins && flags.tls.ca.empty()) flags.tls.ca = Environment("FERRY_TLS_CA");
   if (!CanNameAgent(flags.name)) {
     Fail(
         "--name: \"%s\" cannot name an agent; use letters, digits, '.', '-' and '_', and neither "

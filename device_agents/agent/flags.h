@@ -16,6 +16,7 @@ namespace ferry {
 struct AgentFlags {
   std::string listen;
   std::vector<std::string> join;
+  std::vector<std::string> join_all;
   bool insecure = false;
   std::string token_file;
   TlsFiles tls;

@@ -21,6 +21,7 @@
 #include "device_agents/agent/agent.h"
 #include "device_agents/agent/data_folder.h"
 #include "device_agents/agent/flags.h"
+#include "device_agents/agent/hub_finder.h"
 #include "device_agents/agent/membership.h"
 #include "device_agents/agent/run_module.h"
 #include "device_agents/agent/spawner.h"
@@ -91,15 +92,18 @@ void ServeHubs(const AgentFlags& flags, Spawner& spawner, const sigset_t& signal
     if (refusal.ok()) kill(getpid(), SIGTERM);
     refusal.Update(status);
   };
-  std::list<Membership> memberships;
-  const absl::Cleanup stop = [&] { agent.lifecycle().phase = Lifecycle::Phase::kStopped; };
-  for (const std::string& address : flags.join) {
+  const auto options_for = [&](const std::string& address) {
     if (flags.tls.empty() && !IsThisMachine(address)) {
       Log("warning: with no --tls-ca, whoever can pose as " + address + " can run any code here");
     }
-    memberships.emplace_back(
-        agent, Membership::Options{address, flags.name, key, credentials, on_refusal});
-  }
+    return Membership::Options{address, flags.name, key, credentials, on_refusal};
+  };
+  std::list<Membership> memberships;
+  std::list<HubFinder> finders;
+  const absl::Cleanup stop = [&] { agent.lifecycle().phase = Lifecycle::Phase::kStopped; };
+  for (const std::string& address : flags.join)
+    memberships.emplace_back(agent, options_for(address));
+  for (const std::string& name : flags.join_all) finders.emplace_back(agent, options_for(name));
   AwaitEnd(agent, spawner, signals);
   const std::scoped_lock lock(mutex);
   OrThrow(refusal);
@@ -112,7 +116,7 @@ void Serve(const AgentFlags& flags) {
     if (char* token = std::getenv("FERRY_TOKEN")) std::memset(token, 0, std::strlen(token));
     WorkerMain(std::move(socket), flags);
   });
-  flags.join.empty() ? ServeOnPort(flags, spawner, signals) : ServeHubs(flags, spawner, signals);
+  flags.listen.empty() ? ServeHubs(flags, spawner, signals) : ServeOnPort(flags, spawner, signals);
 }
 
 }  // namespace

@@ -75,7 +75,11 @@ Membership::Membership(Agent& agent, Options options)
     : agent_(agent),
       options_(std::move(options)),
       instance_(RandomHex(8)),
-      thread_([this](const std::stop_token& stop) { StayJoined(stop); }) {}
+      thread_([this](const std::stop_token& stop) {
+        StayJoined(stop);
+        sessions_.clear();
+        has_ended_ = true;
+      }) {}
 
 void Membership::StayJoined(const std::stop_token& stop) {
   std::minstd_rand random(std::random_device{}());
@@ -105,8 +109,9 @@ void Membership::StayJoined(const std::stop_token& stop) {
 
 void Membership::Attend(const std::function<void()>& on_joined) {
   const WaitCheck check = CheckBefore(Lifecycle::Phase::kDraining, agent_.lifecycle());
-  const std::shared_ptr<Connection> hub =
-      MakeConnection({.address = options_.address, .credentials = options_.credentials()});
+  const std::shared_ptr<Connection> hub = MakeConnection({.address = options_.address,
+                                                          .credentials = options_.credentials(),
+                                                          .tls_name = options_.tls_name});
   const std::unique_ptr<JoinStream> stream = hub->Join(check);
   proto::AgentMessage message;
   proto::AgentHello& hello = *message.mutable_hello();

@@ -28,11 +28,18 @@ class Membership {
     // Called on another thread if the hub refuses an agent that has never joined, which then stops
     // trying. One that has joined tries for ever, as nobody may be there to start it again.
     std::function<void(const absl::Status&)> on_refusal;
+    // As ConnectOptions'.
+    std::string tls_name;
   };
 
   // Joins in the background, and leaves when the agent starts to drain. The agent must have stopped
   // before this is destroyed.
   Membership(Agent& agent, Options options);
+
+  // It stays for as long as it is joined, but does not try again.
+  void LetLapse() { thread_.request_stop(); }
+  // After that, it may be destroyed at any time.
+  bool has_ended() const { return has_ended_; }
 
  private:
   struct SessionThread {
@@ -50,6 +57,7 @@ class Membership {
   const std::string instance_;
   // They outlive the control stream, so that a drain can finish them. Only for thread_.
   std::list<SessionThread> sessions_;
+  std::atomic<bool> has_ended_ = false;
   std::jthread thread_;
 };
 

@@ -6,8 +6,8 @@ find_package(nlohmann_json CONFIG REQUIRED)
 
 # Each is served as /static/NAME, but for index.html.
 set(web_files
-  compare.js dom.js fleet.js format.js history.js hub.js icon.svg index.html live.js main.js plot.js
-  style.css trend.js)
+  compare.js dom.js fleet.js format.js history.js hub.js icon.svg index.html live.js main.js
+  models.js plot.js style.css trend.js)
 foreach(file IN LISTS web_files)
   string(MAKE_C_IDENTIFIER web_${file} name)
   ferry_embed(ferry_${name} ${name} web/${file})
@@ -26,11 +26,12 @@ ferry_embed(ferry_sign_in_html SignInHtml sign_in.html)
 
 # Apart from the rest, as httplib's header needs its own definitions.
 ferry_library(ferry_http_port
-  SOURCES connection.cc conversation.cc port.cc tls_context.cc
+  SOURCES connection.cc conversation.cc port.cc probe.cc tls_context.cc
   PUBLIC ferry_rpc
   PRIVATE ferry_runtime OpenSSL::SSL PkgConfig::httplib)
 
 target_sources(ferry-server PRIVATE
-  api.cc metrics.cc router.cc routes.cc sign_in.cc ${CMAKE_CURRENT_BINARY_DIR}/web_files.cc)
+  api.cc infer_request.cc infer_response.cc inference.cc json.cc metrics.cc router.cc routes.cc
+  sign_in.cc ${CMAKE_CURRENT_BINARY_DIR}/web_files.cc)
 target_link_libraries(ferry-server PRIVATE
   ferry_http_port ferry_sign_in_html nlohmann_json::nlohmann_json PkgConfig::prometheus)

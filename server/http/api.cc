@@ -1,41 +1,22 @@
 #include "server/http/api.h"
 
 #include <map>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "common/text.h"
 #include "common/version.h"
 #include "device_agents/runtime/selector.h"
 #include "rpc/protocol.h"
+#include "server/http/json.h"
+#include "server/serving/publisher.h"
 
 namespace ferry::http {
 namespace {
-
-using Json = nlohmann::json;
-
-// JSON can hold only UTF-8, so text that others chose is made printable here.
-Response JsonResponse(Json json) {
-  for (std::vector<Json*> left = {&json}; !left.empty();) {
-    Json& value = *left.back();
-    left.pop_back();
-    if (value.is_string()) value = Printable(value.get_ref<const std::string&>());
-    if (!value.is_structured()) continue;
-    for (Json& part : value) left.push_back(&part);
-  }
-  return {.type = "application/json", .body = json.dump()};
-}
-
-template <typename Range, typename Convert>
-Json ArrayOf(const Range& range, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : range) array.push_back(convert(item));
-  return array;
-}
 
 Json DeviceJson(const proto::DeviceInfo& device, const proto::AgentInfo& agent) {
   Json labels = Json::object();
@@ -76,7 +57,10 @@ Json JobJson(const proto::Job& job) {
 
 Json BenchmarkJson(const Activity::Benchmark& benchmark) {
   // Lines of text, which the page shows under the plot.
-  const std::vector<std::string> readings;
+  std::vector<std::string> readings;
+  const proto::Samples& now = benchmark.latest;
+  if (now.has_temperature_c()) readings.push_back(absl::StrFormat("%.0f °C", now.temperature_c()));
+  if (now.has_clock_mhz()) readings.push_back(absl::StrFormat("%.0f MHz", now.clock_mhz()));
   return {{"device", benchmark.device},       {"user", benchmark.user},
           {"model", benchmark.model},         {"count", benchmark.count},
           {"recent_ms", benchmark.recent_ms}, {"readings", readings}};
@@ -93,6 +77,36 @@ Json RecordJson(const proto::BenchRecord& record) {
           {"precision", record.precision()},
           {"median_ms", record.median_ms()},
           {"ci95_ms", {record.ci95_low_ms(), record.ci95_high_ms()}}};
+}
+
+Json ServedJson(const proto::ServedModel& model) {
+  const auto replica = [](const proto::ReplicaInfo& r) -> Json {
+    return {{"device", r.device()},
+            {"state", r.state()},
+            {"reason", r.reason()},
+            {"requests", r.requests()}};
+  };
+  const auto port = [](const proto::TensorSignature& tensor) {
+    return absl::StrFormat("%s %s[%s]", tensor.name(), tensor.dtype(),
+                           absl::StrJoin(tensor.shape(), ","));
+  };
+  const proto::ModelVersion& version = model.version();
+  return {{"name", version.name()},
+          {"version", version.version()},
+          {"source", version.source()},
+          {"user", version.user()},
+          {"time_ms", version.time_ms()},
+          {"max_batch", version.max_batch()},
+          {"inputs", ArrayOf(model.inputs(), port)},
+          {"outputs", ArrayOf(model.outputs(), port)},
+          {"replicas", ArrayOf(model.replicas(), replica)},
+          {"trouble", model.trouble()},
+          {"waiting", model.waiting()},
+          {"succeeded", model.succeeded()},
+          {"failed", model.failed()},
+          {"executions", model.executions()},
+          {"queue_time_ns", model.queue_time_ns()},
+          {"device_time_ns", model.device_time_ns()}};
 }
 
 // Of the model in the URL, which may be named as GetModels() shows it.
@@ -114,17 +128,22 @@ proto::RecordQuery QueryOf(const Call& call) {
 
 Response GetFleet(const Call& call) {
   Hub& hub = call.hub;
-  return JsonResponse({{"version", Version()},
-                       {"now_ms", NowMilliseconds()},
-                       {"user", hub.access.is_open() ? Json() : Json(call.caller.user)},
-                       {"records", hub.history.Count()},
-                       {"devices", DevicesJson(hub.fleet.ListDevices({}))},
-                       {"jobs", ArrayOf(hub.fleet.ListJobs().jobs(), JobJson)},
-                       {"benchmarks", ArrayOf(hub.activity.Benchmarks(), BenchmarkJson)}});
+  return PrintableResponse({{"version", Version()},
+                            {"now_ms", NowMilliseconds()},
+                            {"user", hub.access.is_open() ? Json() : Json(call.caller.user)},
+                            {"records", hub.history.Count()},
+                            {"devices", DevicesJson(hub.fleet.ListDevices({}))},
+                            {"jobs", ArrayOf(hub.fleet.ListJobs().jobs(), JobJson)},
+                            {"benchmarks", ArrayOf(hub.activity.Benchmarks(), BenchmarkJson)}});
 }
 
 Response GetModels(const Call& call) {
-  return JsonResponse({{"models", call.hub.history.Models()}});
+  return PrintableResponse({{"models", call.hub.history.Models()}});
+}
+
+Response GetServed(const Call& call) {
+  return PrintableResponse(
+      {{"models", ArrayOf(serving::ListModels(call.hub).models(), ServedJson)}});
 }
 
 Response GetHistory(const Call& call) {
@@ -139,8 +158,8 @@ Response GetHistory(const Call& call) {
   const std::vector<proto::BenchRecord> records = call.hub.history.Find(query);
   if (!records.empty()) query.set_before(records.back().sequence());
   query.set_limit(1);
-  return JsonResponse({{"records", ArrayOf(records, RecordJson)},
-                       {"more", !call.hub.history.Find(query).empty()}});
+  return PrintableResponse(
+      {{"records", ArrayOf(records, RecordJson)}, {"more", !call.hub.history.Find(query).empty()}});
 }
 
 Response GetLatest(const Call& call) {
@@ -157,12 +176,12 @@ Response GetLatest(const Call& call) {
     query.set_before(sequence + 1);
     for (const auto& record : call.hub.history.Find(query)) records.push_back(RecordJson(record));
   }
-  return JsonResponse({{"records", records}});
+  return PrintableResponse({{"records", records}});
 }
 
 Response GetRoutes(const Call& /*call*/) {
   const auto name = [](const Route& route) { return route.method + " " + route.path; };
-  return JsonResponse({{"routes", ArrayOf(Routes(), name)}});
+  return PrintableResponse({{"routes", ArrayOf(Routes(), name)}});
 }
 
 }  // namespace ferry::http

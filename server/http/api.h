@@ -9,6 +9,7 @@ namespace ferry::http {
 
 Response GetFleet(const Call& call);
 Response GetModels(const Call& call);
+Response GetServed(const Call& call);
 Response GetHistory(const Call& call);
 Response GetLatest(const Call& call);
 Response GetRoutes(const Call& call);

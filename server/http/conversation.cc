@@ -87,7 +87,8 @@ class Conversation : httplib::Server {
     });
     set_post_routing_handler([this](const httplib::Request& /*in*/, httplib::Response& out) {
       if (!answered_) Give(site_.Refuse(WhyUnreadable(out.status)), out);
-      for (const char* name : {"Connection", "Content-Length", "Keep-Alive"}) out.headers.erase(name);
+      for (const char* name : {"Connection", "Content-Length", "Keep-Alive"})
+        out.headers.erase(name);
       out.set_header("Content-Length", std::to_string(out.body.size()));
       out.set_header("Connection", MayGoOn() ? "keep-alive" : "close");
       connection_.Allow(kBodyTime);
@@ -157,9 +158,8 @@ class Conversation : httplib::Server {
       connection_.Write("HTTP/1.1 100 Continue\r\n\r\n");
     }
     std::string body;
-    const bool whole = reader([&](const char* data, size_t size) {
-      return body.append(data, size).size() <= max_bytes;
-    });
+    const bool whole = reader(
+        [&](const char* data, size_t size) { return body.append(data, size).size() <= max_bytes; });
     if (body.size() > max_bytes || connection_.out_of_bytes()) throw too_large();
     if (connection_.out_of_time()) throw TooSlow(kBodyTime);
     if (!whole) throw Refusal(400, "the body is cut short or badly encoded; send it again");

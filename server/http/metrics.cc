@@ -4,6 +4,7 @@
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,6 +34,33 @@ MetricFamily Family(prometheus::MetricType type, const char* name, const char* h
   return Family(type, name, help, "", {{"", value}});
 }
 
+void AddServed(Hub& hub, std::vector<MetricFamily>& families) {
+  std::vector<proto::ServedModel> models;
+  for (const auto& entry : hub.models.Entries()) {
+    if (entry.active) models.push_back(entry.active->Describe());
+  }
+  const auto add = [&](prometheus::MetricType type, const char* name, const char* help,
+                       const std::function<double(const proto::ServedModel&)>& value) {
+    std::vector<std::pair<std::string, double>> samples;
+    for (const auto& model : models) samples.emplace_back(model.version().name(), value(model));
+    families.push_back(Family(type, name, help, "model", samples));
+  };
+  using Model = proto::ServedModel;
+  add(Gauge, "ferry_model_version", "That is served.",
+      [](auto& m) { return m.version().version(); });
+  add(Gauge, "ferry_model_ready_replicas", "At this hub.", [](const Model& m) {
+    return std::ranges::count(m.replicas(), "ready", &proto::ReplicaInfo::state);
+  });
+  add(Gauge, "ferry_model_waiting_requests", "In this hub's queue.", &Model::waiting);
+  add(Counter, "ferry_model_successes_total", "Requests that were answered.", &Model::succeeded);
+  add(Counter, "ferry_model_failures_total", "Requests that were not.", &Model::failed);
+  add(Counter, "ferry_model_executions_total", "Runs, each of a batch.", &Model::executions);
+  add(Counter, "ferry_model_queue_seconds_total", "Summed over the requests that were answered.",
+      [](const Model& m) { return m.queue_time_ns() / 1e9; });
+  add(Counter, "ferry_model_device_seconds_total", "Summed over the requests that were answered.",
+      [](const Model& m) { return m.device_time_ns() / 1e9; });
+}
+
 // The hub counts for itself, so these are read at each scrape and no registry keeps copies.
 std::vector<MetricFamily> Collect(Hub& hub) {
   const proto::ListDevicesReply fleet = hub.fleet.ListDevices({});
@@ -41,7 +69,7 @@ std::vector<MetricFamily> Collect(Hub& hub) {
   const auto online = std::ranges::count(fleet.agents(), true, &proto::AgentInfo::online);
   const auto busy = std::ranges::count(fleet.devices(), true, &proto::DeviceInfo::busy);
   const auto running = std::ranges::count(jobs.jobs(), 0, &proto::Job::place);
-  return {
+  std::vector<MetricFamily> families = {
       Family(Gauge, "ferry_hub_info", "The hub's release.", "version", {{Version(), 1}}),
       Family(Gauge, "ferry_agents", "Agents that have joined and are not forgotten.", "state",
              {{"online", online}, {"offline", fleet.agents_size() - online}}),
@@ -66,6 +94,8 @@ std::vector<MetricFamily> Collect(Hub& hub) {
       Family(Gauge, "ferry_cache_capacity_bytes", "As --max-disk.", hub.cache.capacity_bytes()),
       Family(Gauge, "ferry_history_records", "Benchmarks in the history.", hub.history.Count()),
   };
+  AddServed(hub, families);
+  return families;
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 #include "server/http/router.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "server/http/json.h"
 #include "server/http/sign_in.h"
 
 namespace ferry::http {
@@ -26,8 +29,30 @@ int HttpStatus(absl::StatusCode code) {
   }
 }
 
-Response ErrorResponse(int status, const std::string& message) {
+Response ErrorResponse(int status, const std::string& message, const std::string& path = "") {
+  // The inference protocol fixes the form of its own errors.
+  if (path == "/v2" || path.starts_with("/v2/")) {
+    Response response = PrintableResponse({{"error", message}});
+    response.status = status;
+    return response;
+  }
   return {.status = status, .body = "error: " + Printable(message) + "\n"};
+}
+
+// What stands in `path` for each {name} of the route's, if it matches.
+std::optional<Fields> Match(const Route& route, const std::vector<absl::string_view>& path) {
+  Fields parameters;
+  size_t next = 0;
+  for (const absl::string_view step : absl::StrSplit(route.path, '/')) {
+    if (next == path.size()) return std::nullopt;
+    const absl::string_view given = path[next++];
+    if (absl::StartsWith(step, "{") && !given.empty()) {
+      parameters[std::string(step.substr(1, step.size() - 2))] = std::string(given);
+    } else if (step != given) {
+      return std::nullopt;
+    }
+  }
+  return next == path.size() ? std::optional(std::move(parameters)) : std::nullopt;
 }
 
 // Of a Host header, without its port and brackets.
@@ -61,21 +86,21 @@ Router::Router(Hub& hub, const ListenAddress& address)
                       "trusted-types 'none'") {}
 
 Response Router::Answer(const Request& request) {
-  const absl::StatusOr<Response> answer = Catch([&] {
+  absl::StatusOr<Response> answer = Catch([&] {
     try {
       return Dispatch(request);
     } catch (const Refusal& refusal) {
-      return ErrorResponse(refusal.status(), refusal.what());
+      return ErrorResponse(refusal.status(), refusal.what(), request.path);
     }
   });
-  if (answer.ok()) return Sealed(*answer);
+  if (answer.ok()) return Sealed(*std::move(answer));
 
   const int status = HttpStatus(answer.status().code());
   const std::string message(answer.status().message());
   const bool to_browser = absl::StrContains(ValueOf(request.headers, "accept"), "text/html");
   Response response = (status == 401 || status == 403) && to_browser
                           ? SignInPage(request, status, message)
-                          : ErrorResponse(status, message);
+                          : ErrorResponse(status, message, request.path);
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return Sealed(std::move(response));
 }
@@ -87,8 +112,11 @@ Response Router::Refuse(const Refusal& why) {
 Response Router::Dispatch(const Request& request) {
   RequireOwnHost(request);
   if (request.method != "GET") RequireOwnOrigin(request);
+  const std::vector<absl::string_view> path = absl::StrSplit(request.path, '/');
+  std::optional<Fields> parameters;
   const auto route = std::ranges::find_if(routes_, [&](const Route& candidate) {
-    return candidate.path == request.path && candidate.method == request.method;
+    if (candidate.method == request.method) parameters = Match(candidate, path);
+    return parameters.has_value();
   });
   const bool found = route != routes_.end();
   const std::string token =
@@ -98,11 +126,13 @@ Response Router::Dispatch(const Request& request) {
                 "the hub needs a token; send the header \"Authorization: Bearer TOKEN\"");
   }
   const Caller caller = hub_.access.Admit(token, "", found ? route->need : Need::kAnyRole);
-  if (found) return route->answer({hub_, request, caller, token});
+  if (parameters) return route->answer({hub_, request, caller, token, *parameters});
 
-  const auto other = std::ranges::find(routes_, request.path, &Route::path);
+  const auto other =
+      std::ranges::find_if(routes_, [&](const Route& r) { return Match(r, path).has_value(); });
   if (other == routes_.end()) throw Refusal(404, "there is no such route; /api/routes lists them");
-  Response response = ErrorResponse(405, other->path + " takes only " + other->method);
+  Response response =
+      ErrorResponse(405, other->path + " takes only " + other->method, request.path);
   response.headers.emplace_back("Allow", other->method);
   return response;
 }

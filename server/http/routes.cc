@@ -1,6 +1,7 @@
 #include "server/http/routes.h"
 
 #include "server/http/api.h"
+#include "server/http/inference.h"
 #include "server/http/metrics.h"
 #include "server/http/sign_in.h"
 #include "server/http/web_files.h"
@@ -28,12 +29,14 @@ std::vector<Route> Routes() {
       {"GET", "/api/models", Need::kUse, GetModels},
       {"GET", "/api/history", Need::kUse, GetHistory},
       {"GET", "/api/latest", Need::kUse, GetLatest},
+      {"GET", "/api/served", Need::kUse, GetServed},
       {"GET", "/api/routes", Need::kUse, GetRoutes},
       {"GET", "/metrics", Need::kUse, GetMetrics},
       {"POST", "/sign-in", Need::kUse, SignIn, TokenOfForm},
       {"POST", "/sign-out", Need::kUse, SignOut},
   };
   for (const WebFile& file : WebFiles()) routes.push_back(FileRoute(file));
+  AddInferenceRoutes(routes);
   return routes;
 }
 

@@ -18,10 +18,13 @@ struct Call {
   const Request& request;
   Caller caller;
   std::string token;
+  // What stands in the path for each {name} of its route's.
+  Fields parameters;
 };
 
 struct Route {
   std::string method;
+  // "/v2/models/{model}". The first route that matches is taken.
   std::string path;
   Need need;
   // May throw Error or Refusal.

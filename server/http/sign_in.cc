@@ -29,9 +29,10 @@ std::string CookieStart(const Request& request) {
 
 // The cookie holds the token itself, so that it lapses when the token does and outlives a restart.
 Response GoHomeWithCookie(const Request& request, const std::string& token, int seconds) {
-  const std::string cookie = CookieStart(request) + absl::WebSafeBase64Escape(token) +
-                             "; Path=/; HttpOnly; SameSite=Strict; Max-Age=" +
-                             std::to_string(seconds) + (request.secure ? "; Secure" : "");
+  const std::string cookie =
+      CookieStart(request) + absl::WebSafeBase64Escape(token) +
+      "; Path=/; HttpOnly; SameSite=Strict; Max-Age=" + std::to_string(seconds) +
+      (request.secure ? "; Secure" : "");
   return {.status = 303, .headers = {{"Location", "/"}, {"Set-Cookie", cookie}}};
 }
 

@@ -16,7 +16,8 @@ std::string TokenOfForm(const Request& request);
 
 // The form, with the reason why the request was refused if it had a token.
 Response SignInPage(const Request& request, int status, const std::string& reason);
-// What lets a Content-Security-Policy allow that page's style, which is inline as files need a token.
+// What lets a Content-Security-Policy allow that page's style, which is inline as files need a
+// token.
 std::string SignInStyleSource();
 
 Response SignIn(const Call& call);

@@ -58,5 +58,7 @@ class Database {
 
 // Makes the file, for its owner alone, if it is not there.
 std::unique_ptr<Database> OpenSqlite(const std::filesystem::path& file);
+// Connects again whenever it has to. It needs the library ferry_postgres.
+std::unique_ptr<Database> OpenPostgres(const std::string& url);
 
 }  // namespace ferry

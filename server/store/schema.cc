@@ -13,7 +13,7 @@ namespace {
 // The statements that lead to each version from the one before. A released one never changes.
 // Times are in milliseconds since 1970, and columns have the names of the fields in proto/.
 std::vector<std::vector<std::string>> Migrations() {
-  return {{
+  const std::vector<std::string> lab = {
       R"(CREATE TABLE tokens (
            id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, role TEXT NOT NULL, owner TEXT NOT NULL,
            created_ms BIGINT NOT NULL, expires_ms BIGINT NOT NULL, revoked_ms BIGINT NOT NULL))",
@@ -39,7 +39,21 @@ std::vector<std::vector<std::string>> Migrations() {
            module_hash TEXT NOT NULL, blob_hash TEXT NOT NULL, PRIMARY KEY (module_hash, blob_hash)))",
       R"(CREATE TABLE blob_pieces (
            hash TEXT NOT NULL, piece BIGINT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (hash, piece)))",
-  }};
+  };
+  const std::vector<std::string> serving = {
+      // `served` is 0 once it is unpublished. The row stays, so that no number is used twice.
+      "CREATE TABLE models (name TEXT PRIMARY KEY, served BIGINT NOT NULL, last BIGINT NOT NULL)",
+      // `info` is a ModelVersion.
+      R"(CREATE TABLE model_versions (
+           name TEXT NOT NULL, version BIGINT NOT NULL, info BLOB NOT NULL,
+           PRIMARY KEY (name, version)))",
+      "CREATE TABLE drained_agents (name TEXT PRIMARY KEY)",
+      // It rises with each change to those three. Each hub says which it has seen, and followed.
+      "CREATE TABLE catalogue (generation BIGINT NOT NULL)",
+      "INSERT INTO catalogue VALUES (0)",
+      "CREATE TABLE hubs (id TEXT PRIMARY KEY, seen BIGINT NOT NULL, followed BIGINT NOT NULL)",
+  };
+  return {lab, serving};
 }
 
 }  // namespace

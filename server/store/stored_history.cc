@@ -90,8 +90,8 @@ void StoredHistory::Add(const proto::BenchRecord& r, const Module* module) {
     if (database_.Integer("SELECT COUNT(*) FROM benchmarks WHERE id = $1", {r.id()}) > 0) return;
     if (module != nullptr) {
       database_.Run(
-          std::string("UPDATE benchmarks SET module_kept = 0 WHERE module_kept = 1 AND ") +
-              kSameSeries,
+          absl::StrFormat("UPDATE benchmarks SET module_kept = 0 WHERE module_kept = 1 AND %s",
+                          kSameSeries),
           SeriesOf(r));
       HoldModule(database_, HolderOf(r), *module);
     }

@@ -180,9 +180,9 @@ def test_devices_are_compared_by_their_latest_results_of_the_same_work(page, lab
     )
     page.open(hub, "#history?model=net")
     assert [[row[0], *row[2:5]] for row in eventually(lambda: page.rows("#compared"))] == [
-        ["b/cpu:0 2 threads", "2.00 ms", "1.00×", ""],
-        ["a/cpu:0 2 threads", "6.00 ms", "3.00×", "new"],
-        ["b/cpu:0 2 threads", "16.0 ms", "1.00×", ""],
+        ["b/cpu:0 2 threads", "2.00 ms", "1.00\u00d7", ""],
+        ["a/cpu:0 2 threads", "6.00 ms", "3.00\u00d7", "new"],
+        ["b/cpu:0 2 threads", "16.0 ms", "1.00\u00d7", ""],
     ]
     assert page.texts("#compared h3") == ["x[1,3] · float32", "x[8,3] · float32"]
     fast, slow, _ = page.each("#compared rect", "e.getBBox().width")
@@ -306,3 +306,19 @@ def test_text_is_legible(page, hub, scheme):
         darker, lighter = sorted([behind, luminance(selector, "color")])
         # WCAG's least contrast for small text.
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5
+
+
+def test_served_models_show_their_replicas_and_their_traffic(page, lab, hub, cli):
+    page.open(hub, "#models")
+    eventually(lambda: "ferry publish" in page.text("#served"))
+    lab.join("a")
+    lab.join("b")
+    source = shutil.copy(DIGITS, "<img src=x onerror=alert(1)>.onnx")
+    cli("publish", source, "--name", "digits", "--max-batch", "4")
+    cli("drain", "b")
+    cli("bench", "--served", "digits", "--runs", "9")
+    eventually(lambda: page.rows("#served")[:1] == [["a/cpu:0", "ready", "10"]])
+    assert page.rows("#served")[1][1].startswith("unabledrained")
+    assert "digits version 1" in page.text("#served h2")
+    assert source in page.text("#served")
+    assert page.texts("#served img") == []

@@ -78,7 +78,7 @@ def test_the_cache_keeps_under_max_disk(lab):
     # Sessions that stay open hold none of it.
     sessions = [run(100_000, seed) for seed in range(5)]
     assert 400_000 < sum(f.stat().st_size for f in lab.data.glob("blobs-*/*")) <= 2**20
-    with pytest.raises(ferry.Error, match="holds 1048576; restart .* larger --max-disk"):
+    with pytest.raises(ferry.Error, match=r"holds 1048576; restart .* larger --max-disk"):
         run(300_000, 0)
     del sessions
 

@@ -16,7 +16,20 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.server.lab import eventually
 from tests.server.web import DIGITS, HTTP, add_records, record, start_endless_bench
 
-MODULES = ["compare", "dom", "fleet", "format", "history", "hub", "live", "main", "plot", "trend"]
+MODULES = [
+    *["compare", "dom", "fleet", "format", "history", "hub", "live", "main", "models", "plot"],
+    "trend",
+]
+MODEL_PATHS = ["/v2/models/{model}", "/v2/models/{model}/versions/{version}"]
+INFERENCE_ROUTES = [
+    *[f"GET /v2{path}" for path in ["", "/health/live", "/health/ready", "/models/stats"]],
+    *[f"GET {path}{end}" for path in MODEL_PATHS for end in ["", "/ready", "/config", "/stats"]],
+    *[f"POST {path}/infer" for path in MODEL_PATHS],
+    *[
+        f"POST /v2/repository/{end}"
+        for end in ["index", "models/{model}/load", "models/{model}/unload"]
+    ],
+]
 ROUTES = [
     "GET /",
     "GET /api/fleet",
@@ -24,6 +37,7 @@ ROUTES = [
     "GET /api/latest",
     "GET /api/models",
     "GET /api/routes",
+    "GET /api/served",
     "GET /metrics",
     "GET /static/icon.svg",
     "GET /static/style.css",
@@ -93,7 +107,7 @@ def tls(lab):
 
 
 def test_every_route_is_listed_here(hub):
-    assert sorted(get_json(hub, "/api/routes")["routes"]) == sorted(ROUTES)
+    assert sorted(get_json(hub, "/api/routes")["routes"]) == sorted(ROUTES + INFERENCE_ROUTES)
 
 
 def test_every_route_needs_a_good_token_of_a_user_or_an_admin(lab, tls):
@@ -124,6 +138,23 @@ def test_every_route_needs_a_good_token_of_a_user_or_an_admin(lab, tls):
     assert call(hub, "GET /nothing", tls=tls).status == 401
     assert call(hub, f"GET /metrics?token={lab.admin_token}", tls=tls).status == 401
     assert call(hub, "GET /", tls=tls).getheader("WWW-Authenticate") == "Bearer"
+
+
+def test_every_route_of_inference_needs_a_good_token_of_any_role_but_an_agent(lab, tls):
+    hub = lab.start_hub(*HTTP)
+    revoked_id, revoked = lab.token("inference")
+    subprocess.run(["ferry", "token", "revoke", revoked_id], check=True)
+    refusals = [(None, 401), ("ferry_" + "0" * 48, 401), (revoked, 401), (lab.agent_token, 403)]
+    good = [lab.token("inference")[1], lab.token("user")[1], lab.admin_token]
+    for route in [route.format(model="m", version=1) for route in INFERENCE_ROUTES]:
+        for token, status in refusals:
+            response = call(hub, route, token, tls=tls)
+            assert (response.status, "token" in json.loads(response.text)["error"]) == (
+                status,
+                True,
+            )
+        for token in good:
+            assert call(hub, route, token, tls=tls).status not in {401, 403, 405}, route
 
 
 def test_a_cookie_is_private_and_lapses_with_its_token(lab, tls):

@@ -52,8 +52,13 @@ def test_a_waiting_client_sees_its_place_and_who_is_ahead(lab, server, cli):
     job = lab.jobs()[2]
     assert job.pop("seconds") > 0
     assert job == {
-        **{"id": "lab-3", "device": "lab/cpu:0", "user": "cy", "kind": "run"},
-        **{"model": "model.onnx", "state": "waiting", "place": 2},
+        "id": "lab-3",
+        "device": "lab/cpu:0",
+        "user": "cy",
+        "kind": "run",
+        "model": "model.onnx",
+        "state": "waiting",
+        "place": 2,
     }
 
     lab.monkeypatch.setenv("FERRY_USER", "dee")

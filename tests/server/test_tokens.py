@@ -19,6 +19,10 @@ from tests.server.lab import NO_GPUS, eventually
 
 ROLES = {"agent", "user", "inference", "admin"}
 USERS = {"user", "admin"}
+INFERENCE = [
+    *["ServerLive", "ServerReady", "ServerMetadata", "RepositoryIndex", "ModelReady"],
+    *["ModelMetadata", "ModelConfig", "ModelStatistics", "ModelInfer", "ModelStreamInfer"],
+]
 OF_AGENTS = {
     "ferry.proto.DeviceService/ListDevices": USERS,
     "ferry.proto.DeviceService/Session": USERS,
@@ -37,6 +41,12 @@ OF_HUBS = {
     "ferry.proto.HubService/FindRecords": USERS,
     "ferry.proto.HubService/ReadManifest": USERS,
     "ferry.proto.HubService/ReadBlob": USERS,
+    "ferry.proto.ModelService/Publish": USERS,
+    "ferry.proto.ModelService/Rollback": USERS,
+    "ferry.proto.ModelService/Unpublish": USERS,
+    "ferry.proto.ModelService/Drain": {"admin"},
+    "ferry.proto.ModelService/ListModels": USERS,
+    **{f"inference.GRPCInferenceService/{rpc}": {*USERS, "inference"} for rpc in INFERENCE},
     "grpc.health.v1.Health/Check": ROLES,
     "grpc.health.v1.Health/Watch": ROLES,
     "grpc.reflection.v1.ServerReflection/ServerReflectionInfo": ROLES,
