@@ -49,13 +49,8 @@ def link(folder: Path) -> None:
     rows = [tuple(map(float, line.split())) for line in lines]
     print(f"{'':<16}{'round trip us':>14}{'of bare':>9}{'upload MB/s':>14}{'of bare':>9}")
     for name, (trip, rate) in zip(["bare gRPC", "direct", "through a hub"], rows, strict=True):
-        print(
-            f"{name:<16}{trip:>14.0f}{trip / rows[0][0]:>9.2f}{rate:>14.0f}{rate / rows[0][1]:>9.2f}"
-        )
-
-
-def _status(pid: int, field: str) -> int:
-    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+        trip_share, rate_share = trip / rows[0][0], rate / rows[0][1]
+        print(f"{name:<16}{trip:>14.0f}{trip_share:>9.2f}{rate:>14.0f}{rate_share:>9.2f}")
 
 
 def _cpu_seconds(pid: int) -> float:
@@ -67,9 +62,10 @@ def _idle(pid: int, agents: int) -> None:
     before = _cpu_seconds(pid)
     time.sleep(_IDLE_SECONDS)
     share = (_cpu_seconds(pid) - before) / _IDLE_SECONDS
+    megabytes = programs.status_of(pid, "VmRSS") * 1024 / 1e6
     print(
-        f"{agents} idle agents: the hub has {_status(pid, 'VmRSS') * 1024 / 1e6:.0f} MB and "
-        f"{_status(pid, 'Threads')} threads, and uses {share:.0%} of a core",
+        f"{agents} idle agents: the hub has {megabytes:.0f} MB and "
+        f"{programs.status_of(pid, 'Threads')} threads, and uses {share:.0%} of a core",
         flush=True,
     )
 
@@ -89,8 +85,8 @@ def _crowd(folder: Path, count: int, environment: dict[str, str]) -> bool:
     right = sum(client.returncode == 0 for client in clients)
     shares = sorted(Counter(re.findall(r"ran on (\S+)", "".join(printed))).values())
     print(
-        f"{count} clients at once: {right} got the right answer, in {time.monotonic() - start:.1f} s; "
-        f"the devices took {shares}"
+        f"{count} clients at once: {right} got the right answer, "
+        f"in {time.monotonic() - start:.1f} s; the devices took {shares}"
     )
     return right == count
 
@@ -112,7 +108,10 @@ def scale(folder: Path, agents: int, clients: int) -> bool:
         _idle(hub.pid, agents)
         calling = {**shared, "FERRY_TOKEN": admin_token, "FERRY_SERVER": hub.address}
         finished = _crowd(folder, clients, calling)
-        print(f"the hub's peak: {_status(hub.pid, 'VmHWM') * 1024 / 1e6:.0f} MB", flush=True)
+        print(
+            f"the hub's peak: {programs.status_of(hub.pid, 'VmHWM') * 1024 / 1e6:.0f} MB",
+            flush=True,
+        )
         return finished
 
 
@@ -122,8 +121,7 @@ def main() -> int:
     parser.add_argument("--agents", type=timing.count, default=500, help="default 500")
     parser.add_argument("--clients", type=timing.count, default=100, help="default 100")
     args = parser.parse_args()
-    for name in ("FERRY_TOKEN", "FERRY_TLS_CA", "FERRY_TLS_CERT", "FERRY_TLS_KEY"):
-        os.environ.pop(name, None)
+    programs.forget_servers()
     with tempfile.TemporaryDirectory() as folder:
         if args.part != "scale":
             link(Path(folder))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -54,6 +55,17 @@ def loopback_agent(cache: Path, program: list[str] | None = None) -> Iterator[st
     program = program or [find("ferry-agent")]
     with daemon(*program, "--listen", "127.0.0.1:0", "--cache-dir", cache) as agent:
         yield agent.address
+
+
+def forget_servers() -> None:
+    """Keeps the user's secrets and database from the daemons that a benchmark starts."""
+    for name in ("TOKEN", "TLS_CA", "TLS_CERT", "TLS_KEY", "DATABASE"):
+        os.environ.pop(f"FERRY_{name}", None)
+
+
+def status_of(pid: int, field: str) -> int:
+    """Sizes are in KiB."""
+    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
 
 
 def ferry(*arguments: str | Path) -> str:

@@ -2,9 +2,10 @@
 
 Each model is compiled once by `ferry compile`, with its sizes left open, and that module runs two
 sizes of input. The runtimes are timed in alternating turns with equal threads. `speed` compares the
-time on the agent's device with ONNX Runtime's `run` in this process, and is above 1 where TensorFerry
-is faster. The last figure adds the trip to the agent and back. The exit status is 1 if a model fails,
-or if an output differs by more than 1e-3 of its largest value. Slowness is only noted.
+time on the agent's device with ONNX Runtime's `run` in this process, and is above 1 where
+TensorFerry is faster. The last figure adds the trip to the agent and back. The exit status is 1 if
+a model fails, or if an output differs by more than 1e-3 of its largest value. Slowness is only
+noted.
 """
 
 import argparse

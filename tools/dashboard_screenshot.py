@@ -6,13 +6,10 @@ measured by this run.
 
 import contextlib
 import io
-import json
 import os
-import sqlite3
 import subprocess
 import tempfile
 import time
-import uuid
 from pathlib import Path
 
 from PIL import Image
@@ -51,23 +48,6 @@ def announced(process: subprocess.Popen[str], start: str) -> str:
     return line.removeprefix(start).strip()
 
 
-def measure(database: Path, device: str, label: str) -> None:
-    """Times the model, and adds the result to the history."""
-    command = [*BENCH, "--device", device, "--runs", "200", "--json"]
-    report = subprocess.check_output(command, stderr=subprocess.DEVNULL)
-    (result,) = json.loads(report)["results"]
-    shapes = " ".join(name + str(dims).replace(" ", "") for name, dims in result["shapes"].items())
-    row = [uuid.uuid4().hex, int(time.time() * 1000), "ci", label, Path(result["model"]).name]
-    row += [result["device"], shapes, result["threads"], result["precision"]]
-    row += [result["median_ms"], *result["ci95_ms"], json.dumps(result)]
-    with contextlib.closing(sqlite3.connect(database)) as history, history:
-        history.execute(
-            "INSERT INTO benchmarks SELECT COUNT(*) + 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, '', '', '', "
-            "?, ?, ?, 0, ? FROM benchmarks",
-            row,
-        )
-
-
 def capture(browser: Chrome, url: str, scheme: str, awaited: str) -> Image.Image:
     prefer_scheme(browser, scheme)
     browser.get(url)
@@ -90,7 +70,8 @@ def fill_hub(programs: Programs, folder: Path) -> str:
     agents.pop("spare").terminate()
     for number in range(1, ROUNDS + 1):
         for name in agents:
-            measure(folder / "hub/ferry.db", name, f"round-{number}")
+            flags = ["--device", name, "--runs", "200", "--label", f"round-{number}"]
+            subprocess.run([*BENCH, *flags], capture_output=True, check=True)
     for user in ["ci", "dev"]:
         programs.start(*BENCH, "--device", "rack1", "--runs", "1000000", FERRY_USER=user)
         time.sleep(1)
@@ -100,7 +81,7 @@ def fill_hub(programs: Programs, folder: Path) -> str:
 def main() -> None:
     for name in [name for name in os.environ if name.startswith("FERRY_")]:
         del os.environ[name]
-    os.environ.update(VK_ICD_FILENAMES="/dev/null", OCL_ICD_VENDORS="/dev/null")
+    os.environ.update(FERRY_USER="ci", VK_ICD_FILENAMES="/dev/null", OCL_ICD_VENDORS="/dev/null")
     with tempfile.TemporaryDirectory() as folder, Programs() as programs:
         browser = programs.enter_context(start_browser(WIDTH, HEIGHT))
         size = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
