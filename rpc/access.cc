@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "common/hash.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -15,6 +16,7 @@
 namespace ferry {
 namespace {
 
+constexpr absl::Duration kRefreshInterval = absl::Seconds(1);
 constexpr int kIdBytes = 4;
 // So many that an unsalted, fast hash of the secret gives nothing away.
 constexpr int kSecretBytes = 24;
@@ -116,6 +118,12 @@ Caller Access::Admit(const std::string& token, const std::string& claimed_user, 
   return {.user = known.owner(), .is_admin = known.role() == "admin", .token_hash = hash};
 }
 
+absl::Status Access::Recheck(const Caller& caller) {
+  if (caller.token_hash.empty()) return absl::OkStatus();
+  const std::scoped_lock lock(mutex_);
+  return Validity(caller.token_hash);
+}
+
 absl::Status Access::Validity(const std::string& hash) const {
   const auto refusal = [](const std::string& why) {
     return absl::UnauthenticatedError(why + "; an admin can make one with `ferry token create`");
@@ -138,9 +146,11 @@ TokenStore& Access::Store() const {
 }
 
 proto::CreateTokenReply Access::Create(const proto::CreateTokenRequest& request) {
-  const std::scoped_lock lock(store_mutex_);
+  std::unique_lock lock(store_mutex_);
   proto::CreateTokenReply reply = IssueToken(Store(), request);
   Refresh();
+  lock.unlock();
+  if (store_->is_shared()) absl::SleepFor(kRefreshInterval * 1.5);
   return reply;
 }
 
@@ -186,7 +196,7 @@ void Access::Refresh() {
 }
 
 void Access::RefreshEverySecond(const std::stop_token& stop) {
-  while (Sleep(absl::Seconds(1), stop)) {
+  while (Sleep(kRefreshInterval, stop)) {
     const std::scoped_lock lock(store_mutex_);
     Refresh();
   }

@@ -45,6 +45,8 @@ class TokenStore {
   virtual std::vector<proto::Token> LoadTokens() = 0;
   // Adds it, or replaces the one of its id.
   virtual void SaveToken(const proto::Token& token) = 0;
+  // Other servers may be using it too.
+  virtual bool is_shared() const { return false; }
 };
 
 // Stores a new token, whose secret is nowhere but in the result.
@@ -83,6 +85,10 @@ class Access {
   // Throws kUnauthenticated or kPermissionDenied. `token` may be empty.
   Caller Admit(const std::string& token, const std::string& claimed_user, Need need);
 
+  // Whether the token of a caller who was admitted is still good.
+  absl::Status Recheck(const Caller& caller);
+
+  // Returns once every hub that shares the store knows the token.
   proto::CreateTokenReply Create(const proto::CreateTokenRequest& request);
   proto::TokenList List();
   void Revoke(const std::string& id);

@@ -175,10 +175,7 @@ SessionReply ClientSession::AwaitTurn(const CallOptions& options) {
     QueuePlace place = {.job = reply.queued().job(), .place = reply.queued().place()};
     for (const proto::Job& job : reply.queued().ahead()) place.ahead.push_back(Describe(job));
     if (options.on_queue) options.on_queue(place);
-    if (on_benchmark_ahead_ &&
-        std::ranges::count(reply.queued().ahead(), "bench", &proto::Job::kind) > 0) {
-      on_benchmark_ahead_();
-    }
+    if (on_job_ahead_) std::ranges::for_each(reply.queued().ahead(), on_job_ahead_);
   }
   return reply;
 }

@@ -24,8 +24,8 @@ class ClientSession {
   bool was_refused() const { return was_refused_; }
   // Between exchanges: throws if the stream has closed. It does not wait.
   void RequireOpen();
-  // Told on the calling thread whenever a call waits behind a benchmark, which may take long.
-  void OnBenchmarkAhead(std::function<void()> tell) { on_benchmark_ahead_ = std::move(tell); }
+  // Told on the calling thread of each job that a call is said to wait behind.
+  void OnJobAhead(std::function<void(const proto::Job&)> tell) { on_job_ahead_ = std::move(tell); }
 
   LoadReport Load(const std::string& device, const Module& module, const LoadOptions& options);
   RunResult Run(std::span<const Tensor> inputs, const CallOptions& options);
@@ -56,7 +56,7 @@ class ClientSession {
   const WaitCheck& check_;
   std::unique_ptr<ClientStream> stream_;
   proto::Versions server_;
-  std::function<void()> on_benchmark_ahead_;
+  std::function<void(const proto::Job&)> on_job_ahead_;
   bool usable_ = false;
   bool was_refused_ = false;
 };

@@ -131,6 +131,9 @@ class DialledStream final : public GrpcStream<Out, In, GrpcCall> {
       Fail("%s is not a TensorFerry hub; give --join the address of a ferry-server",
            options_.address);
     }
+    const auto& trailers = context_.GetServerTrailingMetadata();
+    if (!answered_ && trailers.find(kAnsweredKey) != trailers.end())
+      throw Refused(status_, options_);
     throw CallError(status_, options_, answered_);
   }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdint>
+#include <memory>
 #include <stop_token>
 #include <string>
 
@@ -22,6 +23,13 @@ struct Lifecycle {
     kStopping,
     kStopped,
   };
+
+  // Counts as an exchange in progress while it lives. Make it before reading the phase, so that a
+  // drain either sees it or refuses it.
+  std::shared_ptr<void> BeginExchange() {
+    ++exchanges_in_progress;
+    return {nullptr, [this](void*) { --exchanges_in_progress; }};
+  }
 
   // "agent" or "hub", for messages.
   const char* noun;

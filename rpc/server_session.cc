@@ -16,15 +16,13 @@ using proto::SessionRequest;
 void ServerSession::Serve() {
   SessionRequest request;
   for (bool open = true; open && stream_.Read(request);) {
-    // Counted before the phase is read, so that a drain either sees it or refuses it.
-    ++lifecycle_.exchanges_in_progress;
+    const auto exchange = lifecycle_.BeginExchange();
     if (const absl::Status status = Catch([&] { Exchange(request); }); !status.ok()) {
       // First, so that the client can count on the worker having gone.
       Unload();
       stream_.Write(FailureReply(status, /*ends_session=*/true));
       open = false;
     }
-    --lifecycle_.exchanges_in_progress;
   }
 }
 

@@ -57,8 +57,8 @@ class Activity {
     std::atomic<int64_t> bytes_from_clients, bytes_to_agents;
     // Of the runs and benchmarks that succeeded.
     std::atomic<int64_t> queue_time_ns;
-    // This one also falls.
-    std::atomic<int64_t> open_sessions;
+    // These also fall.
+    std::atomic<int64_t> open_sessions, http_inferences;
   } counts;
 
  private:

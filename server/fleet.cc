@@ -1,6 +1,7 @@
 #include "server/fleet.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -58,6 +59,7 @@ Fleet::Fleet(Database& database)
     : stored_(database), saver_([this](const std::stop_token& stop) {
         for (int second = 1; Sleep(absl::Seconds(1), stop); ++second) {
           SaveLastSeen(/*of_all=*/second % kSeenSeconds == 0);
+          if (second % kSeenSeconds == 0) Catch([&] { ClaimNamesAgain(); }).IgnoreError();
         }
       }) {}
 
@@ -131,6 +133,27 @@ void Fleet::Leave(const std::string& agent, const AgentLink& link) {
   Log("agent " + agent + " left");
 }
 
+std::vector<const proto::AgentHello*> Fleet::Unlisted(const std::vector<proto::AgentInfo>& stored) {
+  std::set<std::string> names;
+  for (const proto::AgentInfo& agent : stored) names.insert(agent.name());
+  std::vector<const proto::AgentHello*> unlisted;
+  for (const auto& [name, member] : online_) {
+    if (!names.contains(name)) unlisted.push_back(&member.hello);
+  }
+  return unlisted;
+}
+
+// Another hub may have been told to forget an agent that is online here.
+void Fleet::ClaimNamesAgain() {
+  const std::scoped_lock names_lock(names_mutex_);
+  const std::vector<proto::AgentInfo> stored = stored_.All();
+  std::vector<proto::AgentHello> hellos;
+  std::unique_lock lock(mutex_);
+  for (const proto::AgentHello* hello : Unlisted(stored)) hellos.push_back(*hello);
+  lock.unlock();
+  for (const proto::AgentHello& hello : hellos) stored_.Claim(hello);
+}
+
 void Fleet::SaveLastSeen(bool of_all) {
   std::unique_lock lock(mutex_);
   const std::map<std::string, int64_t> left = left_ms_;
@@ -152,6 +175,11 @@ proto::ListDevicesReply Fleet::ListDevices(const proto::ListDevicesRequest& requ
   *reply.mutable_versions() = OwnVersions();
   reply.set_hub(true);
   const std::scoped_lock lock(mutex_);
+  for (const proto::AgentHello* hello : Unlisted(agents)) {
+    proto::AgentInfo& agent = agents.emplace_back();
+    agent.set_name(hello->name());
+    *agent.mutable_versions() = hello->offer().versions();
+  }
   for (proto::AgentInfo& agent : agents) {
     if (const auto left = left_ms_.find(agent.name()); left != left_ms_.end()) {
       agent.set_last_seen_ms(left->second);

@@ -109,7 +109,10 @@ class Fleet {
   // These need the mutex.
   Member* Find(const std::string& agent, const AgentLink& link);
   std::string Pick(const proto::ListDevicesReply& list, const std::string& selector);
+  // Those that are online, but not among `stored`.
+  std::vector<const proto::AgentHello*> Unlisted(const std::vector<proto::AgentInfo>& stored);
 
+  void ClaimNamesAgain();
   [[noreturn]] void ThrowAbsent(const std::string& device);
   void SaveLastSeen(bool of_all);
 

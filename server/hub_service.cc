@@ -56,7 +56,7 @@ class ControlStream final : public grpc::ServerBidiReactor<proto::AgentMessage, 
       return;
     }
     ending_ = why;
-    if (outbox_.empty()) Finish(ToGrpc(why));
+    if (outbox_.empty()) Finish(Verdict(context_, why));
   }
 
  private:

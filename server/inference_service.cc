@@ -28,6 +28,12 @@ constexpr int kOpenCalls = 64;
 // Writes a stream's answers in order, while its requests are still being read.
 class Answers {
  public:
+  struct Pending {
+    std::string id;
+    std::shared_ptr<void> exchange;
+    std::future<serving::Inferred> answer;
+  };
+
   explicit Answers(InferStream& stream) : stream_(stream) {}
   // Writes all that are left.
   ~Answers() {
@@ -37,9 +43,9 @@ class Answers {
   }
 
   // Waits while too many are unwritten, which slows a client that sends faster than it is served.
-  void Add(std::string id, std::future<serving::Inferred> answer) {
+  void Add(Pending answer) {
     std::unique_lock lock(mutex_);
-    pending_.emplace_back(std::move(id), std::move(answer));
+    pending_.push_back(std::move(answer));
     changed_.notify_all();
     changed_.wait(lock, [&] { return pending_.size() < kWindow; });
   }
@@ -52,7 +58,7 @@ class Answers {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, [&] { return closed_ || !pending_.empty(); });
       if (pending_.empty()) return;
-      auto [id, future] = std::move(pending_.front());
+      auto [id, exchange, future] = std::move(pending_.front());
       pending_.pop_front();
       changed_.notify_all();
       lock.unlock();
@@ -71,7 +77,7 @@ class Answers {
   InferStream& stream_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::pair<std::string, std::future<serving::Inferred>>> pending_;
+  std::deque<Pending> pending_;
   bool closed_ = false;
   std::jthread writer_{[this] { WriteAll(); }};
 };
@@ -102,41 +108,58 @@ class InferenceService final : public ExtraService,
   }
 
  private:
-  // Its address is the tag of its one event that is pending, which owns it.
+  // It lives for as long as it has an event pending. The address of each event is its tag.
   struct Call {
+    struct Event {
+      std::shared_ptr<Call> call;
+    };
+    // The first is its arrival, and then the sending of its answer.
+    Event step, end;
+    bool arrived = false;
+
     Context context;
     std::shared_ptr<ModelInferRequest> request = std::make_shared<ModelInferRequest>();
     grpc::ServerAsyncResponseWriter<inference::ModelInferResponse> writer{&context};
-    bool arrived = false;
+    std::shared_ptr<std::atomic<bool>> has_ended = std::make_shared<std::atomic<bool>>();
+    std::shared_ptr<void> exchange;
   };
 
   void AwaitCall() {
-    Call* call = std::make_unique<Call>().release();
+    const auto call = std::make_shared<Call>();
+    call->step.call = call->end.call = call;
+    call->context.AsyncNotifyWhenDone(&call->end);
     RequestModelInfer(&call->context, call->request.get(), &call->writer, events_.get(),
-                      events_.get(), call);
+                      events_.get(), &call->step);
   }
 
   void HandleEvents() {
     void* tag = nullptr;
     for (bool ok = false; events_->Next(&tag, &ok);) {
-      std::unique_ptr<Call> call(static_cast<Call*>(tag));
-      if (!ok || std::exchange(call->arrived, true)) continue;
+      const std::shared_ptr<Call> call = std::move(static_cast<Call::Event*>(tag)->call);
+      if (tag == &call->end) *call->has_ended = true;
+      if (tag == &call->end || std::exchange(call->arrived, true)) continue;
+      // A call that never came has no end.
+      if (!ok) call->end.call.reset();
       const std::scoped_lock lock(mutex_);
-      if (stopped_) continue;
+      if (!ok || stopped_) continue;
       AwaitCall();
-      Begin(call.release());
+      call->step.call = call;
+      Begin(call.get());
     }
   }
 
   void Begin(Call* call) {
     const auto finish = [call](const serving::Inferred& answer) {
-      answer.ok() ? call->writer.Finish(*answer, grpc::Status::OK, call)
-                  : call->writer.FinishWithError(Verdict(call->context, answer.status()), call);
+      answer.ok()
+          ? call->writer.Finish(*answer, grpc::Status::OK, &call->step)
+          : call->writer.FinishWithError(Verdict(call->context, answer.status()), &call->step);
     };
     const auto caller = Catch([&] { return Admit(hub_.access, call->context, Need::kInfer); });
     if (!caller.ok()) return finish(caller.status());
+    call->exchange = hub_.lifecycle.BeginExchange();
     const absl::Duration timeout = absl::FromChrono(call->context.deadline()) - absl::Now();
-    serving::Infer(hub_, std::exchange(call->request, nullptr), timeout, finish);
+    serving::Infer(hub_, std::exchange(call->request, nullptr), {*caller, timeout, call->has_ended},
+                   finish);
   }
 
   grpc::Status ModelStreamInfer(Context* context, InferStream* stream) override {
@@ -148,7 +171,8 @@ class InferenceService final : public ExtraService,
         const auto request = std::make_shared<ModelInferRequest>();
         if (!stream->Read(request.get())) return;
         if (hub_.lifecycle.phase != Lifecycle::Phase::kServing) OrThrow(HubShuttingDown());
-        answers.Add(request->id(), serving::Infer(hub_, request));
+        answers.Add({request->id(), hub_.lifecycle.BeginExchange(),
+                     serving::Infer(hub_, request, {caller})});
       }
     });
   }

@@ -321,7 +321,7 @@ void AddServingCommands(CLI::App& app, Flags& flags, Command& chosen) {
                       "  ferry rollback resnet --to 3");
   rollback.Ids("NAME", "The model")->expected(1)->allow_extra_args(false);
   rollback
-      .Option("--to", serving.version, "VERSION", "Default: the one before that which is served")
+      .Option("--to", serving.version, "VERSION", "Default: the one that the served one replaced")
       ->check(AboveZero());
   rollback.Server();
   awaits_replicas(rollback);

@@ -92,11 +92,12 @@ void ServeHubs(const AgentFlags& flags, Spawner& spawner, const sigset_t& signal
     if (refusal.ok()) kill(getpid(), SIGTERM);
     refusal.Update(status);
   };
+  const auto has_joined = std::make_shared<std::atomic<bool>>();
   const auto options_for = [&](const std::string& address) {
     if (flags.tls.empty() && !IsThisMachine(address)) {
       Log("warning: with no --tls-ca, whoever can pose as " + address + " can run any code here");
     }
-    return Membership::Options{address, flags.name, key, credentials, on_refusal};
+    return Membership::Options{address, flags.name, key, credentials, on_refusal, "", has_joined};
   };
   std::list<Membership> memberships;
   std::list<HubFinder> finders;

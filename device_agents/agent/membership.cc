@@ -85,7 +85,7 @@ void Membership::StayJoined(const std::stop_token& stop) {
   std::minstd_rand random(std::random_device{}());
   const absl::Duration start = MonotonicTime();
   absl::Duration back_off = kFirstBackOff;
-  bool has_joined = false;
+  std::atomic<bool>& has_joined = *options_.has_joined;
   absl::Status logged;
   const auto on_joined = [&] {
     has_joined = true;

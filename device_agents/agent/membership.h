@@ -25,11 +25,13 @@ class Membership {
     // Called for each attempt, so that a new token or certificate needs no restart. May throw
     // Error.
     std::function<Credentials()> credentials;
-    // Called on another thread if the hub refuses an agent that has never joined, which then stops
-    // trying. One that has joined tries for ever, as nobody may be there to start it again.
+    // Called on another thread if the hub refuses an agent that has never joined any, which then
+    // stops trying. One that has joined tries for ever, as nobody may be there to start it again.
     std::function<void(const absl::Status&)> on_refusal;
     // As ConnectOptions'.
     std::string tls_name;
+    // Shared by all the agent's memberships.
+    std::shared_ptr<std::atomic<bool>> has_joined;
   };
 
   // Joins in the background, and leaves when the agent starts to drain. The agent must have stopped

@@ -101,7 +101,9 @@ class Conversation : httplib::Server {
     connection_.Allow(kHeadTime, kMaxHeadBytes);
     stream_.StartHead();
     const auto take = [this](httplib::Request& in) { Take(in); };
-    return process_request(stream_, /*close_connection=*/false, closing_, take) && MayGoOn();
+    const bool written = process_request(stream_, /*close_connection=*/false, closing_, take);
+    held_.reset();
+    return written && MayGoOn();
   }
 
  private:
@@ -132,7 +134,8 @@ class Conversation : httplib::Server {
          out);
   }
 
-  static void Give(Response response, httplib::Response& out) {
+  void Give(Response response, httplib::Response& out) {
+    held_ = std::move(response.held);
     out.status = response.status;
     out.headers = {response.headers.begin(), response.headers.end()};
     out.set_header("Content-Type", response.type);
@@ -188,6 +191,7 @@ class Conversation : httplib::Server {
 
   // Of the request at hand.
   Request request_;
+  std::shared_ptr<void> held_;
   bool answered_ = false;
   bool closing_ = false;
   bool body_unread_ = false;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "common/status.h"
 #include "server/http/infer_body.h"
 #include "server/http/json.h"
@@ -11,6 +12,8 @@ namespace ferry::http {
 namespace {
 
 constexpr size_t kMaxIndexBytes = 4096;
+// Each holds one of the port's 512 connections, and probes need some too.
+constexpr int kMaxInferences = 480;
 
 template <typename Range>
 Json Values(const Range& range) {
@@ -124,12 +127,23 @@ Response PostInfer(const Call& call) {
       std::make_shared<inference::ModelInferRequest>(ReadInferRequest(call.request));
   request->set_model_name(model.name());
   request->set_model_version(model.version());
-  const serving::Inferred response = serving::Infer(call.hub, request).get();
+  std::atomic<int64_t>& inferences = call.hub.activity.counts.http_inferences;
+  const absl::Cleanup leave = [&] { --inferences; };
+  if (++inferences > kMaxInferences) {
+    throw Refusal(429,
+                  absl::StrFormat("the hub is overloaded, with %d requests waiting over HTTP; try "
+                                  "again later, or use gRPC",
+                                  kMaxInferences));
+  }
+  std::shared_ptr<void> exchange = call.hub.lifecycle.BeginExchange();
+  const serving::Inferred response = serving::Infer(call.hub, request, {call.caller}).get();
   if (absl::IsResourceExhausted(response.status())) {
     throw Refusal(429, std::string(response.status().message()));
   }
   OrThrow(response.status());
-  return WriteInferResponse(*request, *response);
+  Response answer = WriteInferResponse(*request, *response);
+  answer.held = std::move(exchange);
+  return answer;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/status.h"
 #include "common/version.h"
 
 namespace ferry::http {
@@ -92,8 +93,11 @@ std::vector<MetricFamily> Collect(Hub& hub) {
              counts.queue_time_ns / 1e9),
       Family(Gauge, "ferry_cache_used_bytes", "Of the cache of blobs.", hub.cache.UsedBytes()),
       Family(Gauge, "ferry_cache_capacity_bytes", "As --max-disk.", hub.cache.capacity_bytes()),
-      Family(Gauge, "ferry_history_records", "Benchmarks in the history.", hub.history.Count()),
   };
+  // The rest matter most when the database is out of reach.
+  if (const auto records = Catch([&] { return hub.history.Count(); }); records.ok())
+    families.push_back(
+        Family(Gauge, "ferry_history_records", "Benchmarks in the history.", *records));
   AddServed(hub, families);
   return families;
 }

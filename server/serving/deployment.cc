@@ -17,12 +17,14 @@ Deployment::Deployment(Release release, Fleet& fleet)
       number_(release_.version.version()),
       queue_(release_.version) {}
 
-void Deployment::Submit(std::vector<Tensor> inputs, absl::Duration timeout, Request::Done done) {
+void Deployment::Submit(std::vector<Tensor> inputs, absl::Duration timeout,
+                        std::function<absl::Status()> still_wanted, Request::Done done) {
   if (hopeless_ && Count().ready == 0) OrThrow(WhyUnavailable());
   auto request = std::make_shared<Request>();
   request->inputs = std::move(inputs);
   for (const Tensor& input : request->inputs) request->bytes += std::ssize(input.bytes());
   if (release_.batches()) request->rows = RowsOf(release_.signature.inputs(), request->inputs);
+  request->still_wanted = std::move(still_wanted);
   request->arrival = MonotonicTime();
   request->deadline = request->arrival + std::min(timeout, queue_timeout_);
   request->done = [this, arrival = request->arrival, rows = request->rows,

@@ -37,7 +37,8 @@ class Deployment {
   void set_number(int64_t number) { number_ = number; }
 
   // Calls `done` once, on any thread, unless it throws. `inputs` have passed Signature::Bind().
-  void Submit(std::vector<Tensor> inputs, absl::Duration timeout, Request::Done done);
+  void Submit(std::vector<Tensor> inputs, absl::Duration timeout,
+              std::function<absl::Status()> still_wanted, Request::Done done);
   void CountRefusal();
 
   // Starts and retires replicas, so that there is one for each of these that it selects.

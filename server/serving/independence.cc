@@ -24,22 +24,47 @@ template <typename... Args>
        absl::StrFormat(format, args...));
 }
 
-// Integers may be indices, so they take only values that the sample has; but for a sample that has
-// nothing other than 0 or 1, where they take both.
-Tensor Varied(const Tensor& sample, double scale, std::mt19937& random) {
+// How a row's integers are drawn. They may be indices, so only the last two leave the sample's
+// range, and the model may refuse those.
+enum class Integers : uint8_t { kMixed, kLowest, kHighest, kAbove, kBelow };
+
+struct Draw {
+  double scale = 1;
+  Integers integers = Integers::kMixed;
+};
+
+// A sample that has one value, or only 0 and 1, stands for 0 and something more.
+std::vector<int64_t> IntegersLike(const Tensor& sample, Integers kind) {
+  std::vector<int64_t> values(sample.elements());
+  for (int64_t i = 0; i < sample.elements(); ++i) values[i] = sample.IntAt(i);
+  auto [low, high] = std::ranges::minmax(values);
+  if (low == high || (low == 0 && high == 1)) {
+    values = {0, high == 0 ? 1 : high};
+    std::tie(low, high) = std::minmax(values[0], values[1]);
+  }
+  switch (kind) {
+    case Integers::kLowest: return {low};
+    case Integers::kHighest: return {high};
+    case Integers::kAbove: return {std::min(high, INT64_MAX - 2) + 2};
+    case Integers::kBelow: return {std::max(low, INT64_MIN + 2) - 2};
+    default: return values;
+  }
+}
+
+Tensor Varied(const Tensor& sample, const Draw& draw, std::mt19937& random) {
   Dims dims = sample.dims();
   dims[0] = 1;
   Tensor row(sample.dtype(), dims);
+  if (row.elements() == 0) return row;
   std::uniform_real_distribution factor(0.25, 1.0);
-  bool binary = !IsFloat(sample.dtype());
-  for (int64_t i = 0; binary && i < sample.elements(); ++i) binary = (sample.IntAt(i) & ~1) == 0;
+  const std::vector<int64_t> integers =
+      IsFloat(sample.dtype()) ? std::vector<int64_t>() : IntegersLike(sample, draw.integers);
   for (int64_t i = 0; i < row.elements(); ++i) {
-    const auto any = static_cast<int64_t>(random() % sample.elements());
     if (IsFloat(sample.dtype())) {
-      const double value = sample.DoubleAt(any);
-      row.SetDouble(i, (value == 0 ? 1 : value) * factor(random) * scale);
+      const double value = sample.DoubleAt(static_cast<int64_t>(random() % sample.elements()));
+      row.SetDouble(i, (value == 0 ? 1 : value) * factor(random) * draw.scale);
     } else {
-      row.SetInt(i, binary ? static_cast<int64_t>(random() % 2) : sample.IntAt(any));
+      row.SetInt(i, integers[random() % integers.size()]);
     }
   }
   return row;
@@ -69,22 +94,27 @@ class Trial {
   Trial(const Release& release, ClientSession& session)
       : release_(release), ports_(release.signature.inputs()), session_(session) {}
 
-  std::vector<Tensor> Row(double scale) {
+  std::vector<Tensor> Row(const Draw& draw) {
     std::vector<Tensor> row = release_.sample.value();
     for (size_t i = 0; i < row.size(); ++i) {
-      if (!ports_[i].default_value) row[i] = Varied(row[i], scale, random_);
+      if (!ports_[i].default_value) row[i] = Varied(row[i], draw, random_);
     }
     return row;
   }
 
   // The outputs of `row`, when it stands at `place` among new neighbours.
-  std::vector<Tensor> Among(const std::vector<Tensor>& row, int place, int rows, double scale) {
+  absl::StatusOr<std::vector<Tensor>> TryAmong(const std::vector<Tensor>& row, int place, int rows,
+                                               const Draw& neighbours) {
     std::vector<std::vector<Tensor>> all;
-    for (int i = 0; i < rows; ++i) all.push_back(i == place ? row : Row(scale));
-    const auto outputs = Catch([&] {
+    for (int i = 0; i < rows; ++i) all.push_back(i == place ? row : Row(neighbours));
+    return Catch([&] {
       const std::vector<Tensor> inputs = JoinRows(ports_, {all.begin(), all.end()});
       return CutRows(session_.Run(inputs, release_.limits).outputs, place, 1, rows);
     });
+  }
+
+  std::vector<Tensor> Among(const std::vector<Tensor>& row, int place, int rows, double scale) {
+    const auto outputs = TryAmong(row, place, rows, {scale});
     if (absl::IsInvalidArgument(outputs.status())) {
       Refuse("the check of its rows could not run (%s)%s", outputs.status().message(),
              release_.sample_is_made_up ? ", which a real --input may cure" : "");
@@ -98,6 +128,29 @@ class Trial {
   ClientSession& session_;
   std::mt19937 random_;
 };
+
+void RequireSame(const Release& release, const std::vector<Tensor>& a,
+                 const std::vector<Tensor>& b) {
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (a[i] == b[i]) continue;
+    Refuse("a row of output \"%s\" changes with other rows", release.signature.outputs()[i].name);
+  }
+}
+
+// Rows that are drawn from the same few integers share their least and their greatest.
+void TryExtremeIntegers(const Release& release, Trial& trial, int rows) {
+  using enum Integers;
+  for (const Integers own : {kMixed, kLowest, kHighest}) {
+    const std::vector<Tensor> row = trial.Row({.integers = own});
+    std::optional<std::vector<Tensor>> first;
+    for (const Integers others : {kLowest, kHighest, kAbove, kBelow}) {
+      const auto outputs = trial.TryAmong(row, 0, rows, {.integers = others});
+      if (absl::IsInvalidArgument(outputs.status())) continue;
+      if (!first) first = OrThrow(outputs);
+      RequireSame(release, *first, OrThrow(outputs));
+    }
+  }
+}
 
 }  // namespace
 
@@ -136,19 +189,21 @@ void RequireIndependentRows(const Release& release, ClientSession& session) {
   Trial trial(release, session);
   const int rows = std::min(kMostRows, release.version.max_batch());
   for (int round = 0; const double scale : kNeighbourScales) {
-    const std::vector<Tensor> row = trial.Row(1);
+    const std::vector<Tensor> row = trial.Row({});
     const int place = round++ % rows;
     const std::vector<Tensor> alone = trial.Among(row, 0, 1, 1);
     const std::vector<Tensor> first = trial.Among(row, place, rows, 1);
-    const std::vector<Tensor> second = trial.Among(row, place, rows, scale);
+    RequireSame(release, first, trial.Among(row, place, rows, scale));
     for (size_t i = 0; i < alone.size(); ++i) {
       const std::string& name = release.signature.outputs()[i].name;
-      if (first[i] != second[i]) Refuse("a row of output \"%s\" changes with other rows", name);
       if (!CloseTo(first[i], alone[i])) {
         Refuse("a row of output \"%s\" changes with its place, or the count of rows", name);
       }
     }
   }
+  const auto is_float = [](const Port& input) { return IsFloat(input.dtype); };
+  if (!std::ranges::all_of(release.signature.inputs(), is_float))
+    TryExtremeIntegers(release, trial, rows);
 }
 
 }  // namespace ferry::serving

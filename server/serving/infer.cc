@@ -14,6 +14,15 @@ namespace {
 using inference::ModelInferRequest;
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
 
+// No message of protobuf's can have twice this.
+constexpr int64_t kMaxAnswerBytes = int64_t{1} << 30;
+
+void RequireAnswerFits(double bytes) {
+  if (bytes <= kMaxAnswerBytes) return;
+  Fail("the outputs would have %.0f bytes, but the limit is %d; send smaller inputs", bytes,
+       kMaxAnswerBytes);
+}
+
 // Ignoring one of these would give another answer than was asked for.
 void RefuseExtensions(const Parameters& parameters) {
   for (const char* name : {"classification", "shared_memory_region"}) {
@@ -48,7 +57,13 @@ std::vector<Tensor> InputsOf(const std::shared_ptr<const ModelInferRequest>& req
   const Feeds feeds = FeedsOf(request);
   RequireAllInputs(signature.inputs(), feeds);
   std::vector<Tensor> inputs = InOrder(signature.inputs(), feeds);
-  OrThrow(signature.Bind(inputs));
+  const SymbolValues sizes = OrThrow(signature.Bind(inputs));
+  double bytes = 0;
+  for (const Port& output : signature.outputs()) {
+    if (std::ranges::any_of(output.shape, DependsOnData)) continue;
+    bytes += static_cast<double>(ByteCount(output.dtype, OutputDims(output, sizes)));
+  }
+  RequireAnswerFits(bytes);
   return inputs;
 }
 
@@ -76,6 +91,9 @@ std::vector<size_t> WantedOutputs(const ModelInferRequest& request,
 
 inference::ModelInferResponse ResponseOf(const Deployment& model, const std::string& id,
                                          const std::vector<size_t>& wanted, const Answer& answer) {
+  double bytes = 0;
+  for (const Tensor& output : answer.outputs) bytes += static_cast<double>(output.bytes().size());
+  RequireAnswerFits(bytes);
   inference::ModelInferResponse response;
   response.set_model_name(model.release().version.name());
   response.set_model_version(std::to_string(model.number()));
@@ -95,13 +113,11 @@ inference::ModelInferResponse ResponseOf(const Deployment& model, const std::str
 
 }  // namespace
 
-void Infer(Hub& hub, const std::shared_ptr<const ModelInferRequest>& request,
-           absl::Duration timeout, const std::function<void(Inferred)>& done) {
-  // Counted before the phase is read, so that a drain either sees it or refuses it.
-  ++hub.lifecycle.exchanges_in_progress;
-  const auto finish = [&hub, done](Inferred response) {
-    done(std::move(response));
-    --hub.lifecycle.exchanges_in_progress;
+void Infer(Hub& hub, const std::shared_ptr<const ModelInferRequest>& request, const Asker& asker,
+           const std::function<void(Inferred)>& done) {
+  const auto still_wanted = [&access = hub.access, asker] {
+    return asker.has_gone && *asker.has_gone ? absl::CancelledError("the client has gone")
+                                             : access.Recheck(asker.caller);
   };
   std::shared_ptr<Deployment> model;
   const absl::Status status = Catch([&] {
@@ -109,24 +125,25 @@ void Infer(Hub& hub, const std::shared_ptr<const ModelInferRequest>& request,
     model = hub.models.Find(request->model_name(), request->model_version());
     const Signature& signature = model->release().signature;
     // A deployment outlives its requests.
-    auto respond = [finish, &served = *model, id = request->id(),
+    auto respond = [done, &served = *model, id = request->id(),
                     wanted = WantedOutputs(*request, signature.outputs())](
                        const absl::StatusOr<Answer>& answer) {
-      if (!answer.ok()) return finish(answer.status());
-      finish(Catch([&] { return ResponseOf(served, id, wanted, *answer); }));
+      if (!answer.ok()) return done(answer.status());
+      done(Catch([&] { return ResponseOf(served, id, wanted, *answer); }));
     };
-    model->Submit(InputsOf(request, signature), std::min(timeout, TimeoutOf(*request)),
-                  std::move(respond));
+    model->Submit(InputsOf(request, signature), std::min(asker.timeout, TimeoutOf(*request)),
+                  still_wanted, std::move(respond));
   });
   if (status.ok()) return;
   if (model) model->CountRefusal();
-  finish(status);
+  done(status);
 }
 
-std::future<Inferred> Infer(Hub& hub, const std::shared_ptr<const ModelInferRequest>& request) {
+std::future<Inferred> Infer(Hub& hub, const std::shared_ptr<const ModelInferRequest>& request,
+                            const Asker& asker) {
   const auto promise = std::make_shared<std::promise<Inferred>>();
   std::future<Inferred> future = promise->get_future();
-  Infer(hub, request, absl::InfiniteDuration(),
+  Infer(hub, request, asker,
         [promise](Inferred response) { promise->set_value(std::move(response)); });
   return future;
 }

@@ -25,11 +25,20 @@ inference::RepositoryIndexResponse RepositoryIndex(Hub& hub, bool only_ready);
 
 using Inferred = absl::StatusOr<inference::ModelInferResponse>;
 
-// Neither blocks nor throws. `done` is called once, on any thread, and must not block. `timeout`
-// limits the wait for a replica.
+// Who waits for an answer. They hold one of the hub's exchanges until they have sent it on.
+struct Asker {
+  Caller caller;
+  // On the wait for a replica.
+  absl::Duration timeout = absl::InfiniteDuration();
+  // May be null.
+  std::shared_ptr<const std::atomic<bool>> has_gone;
+};
+
+// Neither blocks nor throws. `done` is called once, on any thread, and must not block.
 void Infer(Hub& hub, const std::shared_ptr<const inference::ModelInferRequest>& request,
-           absl::Duration timeout, const std::function<void(Inferred)>& done);
+           const Asker& asker, const std::function<void(Inferred)>& done);
 std::future<Inferred> Infer(Hub& hub,
-                            const std::shared_ptr<const inference::ModelInferRequest>& request);
+                            const std::shared_ptr<const inference::ModelInferRequest>& request,
+                            const Asker& asker);
 
 }  // namespace ferry::serving

@@ -80,7 +80,9 @@ void Replica::Live(const std::stop_token& stop) {
 
 void Replica::WarmUp(ClientSession& session) {
   if (!release_.sample) return;
-  session.OnBenchmarkAhead([this] { Become(State::kHeld, "it waits behind a benchmark"); });
+  session.OnJobAhead([this](const proto::Job& job) {
+    if (job.kind() == "bench") Become(State::kHeld, "it waits behind a benchmark");
+  });
   const absl::Status status = Catch([&] { session.Run(*release_.sample, release_.limits); });
   // The model may well refuse values that were made up.
   if (!release_.sample_is_made_up || !absl::IsInvalidArgument(status) || !session.usable()) {
@@ -96,13 +98,13 @@ void Replica::Serve(ClientSession& session, const std::stop_token& stop) {
 }
 
 void Replica::Run(ClientSession& session, const Batch& batch) {
-  // It keeps its place behind a benchmark, as it may be the only replica. But others may have the
-  // requests too, and the first answer counts.
+  // A user's job may take any time. It keeps its place behind that, as it may be the only replica.
+  // But others may have the requests too, and the first answer counts.
   owes_answers_ = true;
   std::vector<int64_t> rows;
   for (const auto& request : batch) rows.push_back(request->rows);
-  session.OnBenchmarkAhead([&] {
-    if (std::exchange(owes_answers_, false)) queue_.PutBack(batch);
+  session.OnJobAhead([&](const proto::Job& job) {
+    if (job.user() != kServingUser && std::exchange(owes_answers_, false)) queue_.PutBack(batch);
   });
 
   const absl::Duration started = MonotonicTime();
@@ -117,7 +119,11 @@ void Replica::Run(ClientSession& session, const Batch& batch) {
     AnswerAll(batch, rows, result, started);
   });
   --device_.load->serving;
-  if (std::exchange(owes_answers_, false) && !status.ok()) Recover(session, batch, status);
+  if (std::exchange(owes_answers_, false) && !status.ok()) {
+    // Their deadlines limit only the wait for a replica.
+    for (const auto& request : batch) request->deadline += MonotonicTime() - started;
+    Recover(session, batch, status);
+  }
   if (!session.usable()) OrThrow(status);
 }
 

@@ -46,6 +46,8 @@ struct Request {
   // It must not block.
   Done done;
   std::atomic<bool> finished = false;
+  // Asked now and then while it waits, even just after it has finished. An error ends it.
+  std::function<absl::Status()> still_wanted;
 
   // These are for whoever holds it: the queue, or the replica that may put it back.
   // Of each input that has no default; 0 if it must run alone.

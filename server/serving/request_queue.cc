@@ -70,26 +70,35 @@ Batch RequestQueue::Gather(absl::Duration& due) {
   const auto is_live = [&](const auto& request) {
     return !request->finished && request->deadline > now;
   };
-  const auto oldest = std::ranges::find_if(waiting_, is_live);
-  if (oldest == waiting_.end()) return {};
+  // The oldest group goes first if it is due, and a full one need not wait for it.
+  std::vector<bool> grouped(waiting_.size());
+  for (int64_t head = 0; head < std::ssize(waiting_); ++head) {
+    if (grouped[head] || !is_live(waiting_[head])) continue;
+    const Request& first = *waiting_[head];
+    std::vector places = {head};
+    int64_t rows = first.rows;
+    bool full = rows == 0 || rows >= max_rows_;
+    for (int64_t i = head + 1; !full && i < std::ssize(waiting_); ++i) {
+      const auto& next = waiting_[i];
+      if (!is_live(next) || next->rows >= max_rows_ || !CanJoin(first, *next)) continue;
+      grouped[i] = true;
+      rows += next->rows;
+      if (rows <= max_rows_) places.push_back(i);
+      full = rows >= max_rows_;
+    }
+    const absl::Duration end = first.arrival + max_delay_;
+    const auto would_be_late = [&](int64_t i) { return waiting_[i]->deadline <= end; };
+    // More could only be refused, or come too late.
+    if (full || std::ssize(waiting_) >= max_requests_ || now >= end ||
+        std::ranges::any_of(places, would_be_late)) {
+      return Remove(places);
+    }
+    due = std::min(due, end);
+  }
+  return {};
+}
 
-  const Request& first = **oldest;
-  std::vector places = {oldest - waiting_.begin()};
-  int64_t rows = first.rows;
-  bool full = rows == 0 || rows >= max_rows_;
-  for (auto next = std::next(oldest); !full && next != waiting_.end(); ++next) {
-    if (!is_live(*next) || (*next)->rows >= max_rows_ || !CanJoin(first, **next)) continue;
-    rows += (*next)->rows;
-    if (rows <= max_rows_) places.push_back(next - waiting_.begin());
-    full = rows >= max_rows_;
-  }
-  // More could only be refused, or come too late.
-  full =
-      full || std::ssize(waiting_) >= max_requests_ || first.arrival + max_delay_ >= first.deadline;
-  if (!full && now < first.arrival + max_delay_) {
-    due = first.arrival + max_delay_;
-    return {};
-  }
+Batch RequestQueue::Remove(const std::vector<int64_t>& places) {
   Batch batch;
   for (const auto place : places) {
     const auto request = waiting_.begin() + (place - std::ssize(batch));
@@ -128,9 +137,16 @@ void RequestQueue::Expire() {
   const absl::Duration now = MonotonicTime();
   std::unique_lock lock(mutex_);
   const Batch late = Extract([&](const Request& r) { return r.finished || r.deadline <= now; });
+  std::vector<absl::Status> reasons;
+  const Batch unwanted = Extract([&](const Request& r) {
+    const absl::Status status = r.still_wanted();
+    if (!status.ok()) reasons.push_back(status);
+    return !status.ok();
+  });
   // In case the order of the line has changed under a replica that waits for company.
   WakeFirstInLine();
   lock.unlock();
+  for (size_t i = 0; i < unwanted.size(); ++i) unwanted[i]->Finish(reasons[i]);
   for (const auto& request : late) {
     request->Finish(absl::DeadlineExceededError(absl::StrFormat(
         "no replica of model %s was free within %s; try again, or allow more time", name_,

@@ -34,7 +34,8 @@ class RequestQueue {
   // `patience`, or `stop` is requested.
   Batch Take(const DeviceLoad& load, absl::Duration patience, const std::stop_token& stop);
 
-  // Each fails some requests: those past their deadline; all that wait; all from now on.
+  // Each fails some requests: those past their deadline or no longer wanted; all that wait; all
+  // from now on.
   void Expire();
   void Clear(const absl::Status& why);
   void Close(const absl::Status& why);
@@ -50,8 +51,11 @@ class RequestQueue {
   // These need the mutex.
   Taker* FirstInLine();
   void WakeFirstInLine();
-  // Empty if the oldest request should wait for company until `due`.
+  // Empty if all should wait for company, and then brings `due` forward to when the first should
+  // not.
   Batch Gather(absl::Duration& due);
+  // The places are in order.
+  Batch Remove(const std::vector<int64_t>& places);
   template <typename Predicate>
   Batch Extract(Predicate wanted);
 

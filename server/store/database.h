@@ -47,6 +47,8 @@ class Database {
   virtual void Transaction(const std::function<void()>& body) = 0;
   // Writes a consistent copy, whole or not at all, while others go on using the database.
   virtual void BackUp(const std::filesystem::path& file) = 0;
+  // Other hubs may be using it too.
+  virtual bool is_shared() const { return false; }
 
   // The first column of the first row, or 0.
   int64_t Integer(const std::string& sql, const Parameters& parameters = {}) {

@@ -130,6 +130,8 @@ class Link {
     connection_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
     if (!connected()) ThrowUnreachable();
     PQsetNoticeProcessor(connection_.get(), [](void*, const char*) {}, nullptr);
+    // A statement that is stuck must not keep the hub from stopping.
+    Run("SET statement_timeout = '25s'", {}, nullptr, /*may_repeat=*/false);
   }
 
   void Check(const PGresult* result) const {
@@ -200,6 +202,8 @@ class Postgres final : public Database {
   void BackUp(const std::filesystem::path& /*file*/) override {
     Unsupported("the hub does not copy a PostgreSQL database; use pg_dump");
   }
+
+  bool is_shared() const override { return true; }
 
  private:
   std::unique_ptr<Link> Borrow() {

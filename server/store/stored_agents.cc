@@ -1,11 +1,22 @@
 #include "server/store/stored_agents.h"
 
 #include "common/hash.h"
+#include "common/status.h"
 #include "rpc/protocol.h"
 
 namespace ferry {
 
 bool StoredAgents::Claim(const proto::AgentHello& hello) {
+  const absl::StatusOr<bool> claimed = Catch([&] { return StoreClaim(hello); });
+  const std::scoped_lock lock(mutex_);
+  const auto known = key_hashes_.find(hello.name());
+  const bool is_known = known != key_hashes_.end() && known->second == Sha256(hello.key());
+  if (absl::IsUnavailable(claimed.status()) && is_known) return true;
+  if (OrThrow(claimed)) key_hashes_[hello.name()] = Sha256(hello.key());
+  return *claimed;
+}
+
+bool StoredAgents::StoreClaim(const proto::AgentHello& hello) {
   proto::AgentInfo info;
   *info.mutable_versions() = hello.offer().versions();
   *info.mutable_last_devices() = hello.offer().devices();
@@ -27,10 +38,18 @@ void StoredAgents::MarkSeen(const std::map<std::string, int64_t>& times_ms) {
 }
 
 bool StoredAgents::Forget(const std::string& name) {
+  if (const std::scoped_lock lock(mutex_); key_hashes_.contains(name)) key_hashes_.erase(name);
   return database_.Integer("DELETE FROM agents WHERE name = $1 RETURNING 1", {name}) == 1;
 }
 
 std::vector<proto::AgentInfo> StoredAgents::All() {
+  const auto agents = Catch([&] { return ReadAll(); });
+  const std::scoped_lock lock(mutex_);
+  if (!absl::IsUnavailable(agents.status())) last_read_ = OrThrow(agents);
+  return last_read_;
+}
+
+std::vector<proto::AgentInfo> StoredAgents::ReadAll() {
   std::vector<proto::AgentInfo> agents;
   database_.Run("SELECT name, last_seen_ms, info FROM agents ORDER BY name", {},
                 [&](const Row& row) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -16,17 +17,25 @@ class StoredAgents {
  public:
   explicit StoredAgents(Database& database) : database_(database) {}
 
-  // False, and changes nothing, if the name came with another key before.
+  // False, and changes nothing, if the name came with another key before. While the database is out
+  // of reach, a claim that has succeeded before does so again.
   bool Claim(const proto::AgentHello& hello);
   // By their names.
   void MarkSeen(const std::map<std::string, int64_t>& times_ms);
   // False if there is none of that name.
   bool Forget(const std::string& name);
-  // Each as if it were offline, in the order of their names.
+  // Each as if it were offline, in the order of their names. While the database is out of reach, as
+  // they were last read.
   std::vector<proto::AgentInfo> All();
 
  private:
+  bool StoreClaim(const proto::AgentHello& hello);
+  std::vector<proto::AgentInfo> ReadAll();
+
   Database& database_;
+  std::mutex mutex_;
+  std::map<std::string, std::string> key_hashes_;
+  std::vector<proto::AgentInfo> last_read_;
 };
 
 }  // namespace ferry

@@ -34,6 +34,7 @@ void StoredModels::Change(const std::function<void()>& body) {
 int64_t StoredModels::Add(proto::ModelVersion version, const Module& module) {
   const std::string& name = version.name();
   Change([&] {
+    version.set_replaced(database_.Integer("SELECT served FROM models WHERE name = $1", {name}));
     version.set_version(
         database_.Integer("INSERT INTO models VALUES ($1, 1, 1) ON CONFLICT (name) DO UPDATE "
                           "SET served = models.last + 1, last = models.last + 1 RETURNING last",
@@ -41,8 +42,9 @@ int64_t StoredModels::Add(proto::ModelVersion version, const Module& module) {
     database_.Run("INSERT INTO model_versions VALUES ($1, $2, $3)",
                   {name, version.version(), Binary{version.SerializeAsString()}});
     HoldModule(database_, HolderOf(name, version.version()), module);
-    const std::vector<int64_t> stored = Versions(name);
-    for (size_t i = 0; i + kVersionsKept < stored.size(); ++i) Drop(name, stored[i]);
+    std::vector<int64_t> others = Versions(name);
+    const size_t kept = kVersionsKept - std::erase(others, version.replaced());
+    for (size_t i = 0; i + kept < others.size(); ++i) Drop(name, others[i]);
   });
   return version.version();
 }
@@ -92,11 +94,7 @@ int64_t StoredModels::RequireServed(const std::string& name) {
 
 proto::ModelVersion StoredModels::Read(const std::string& name, int64_t version) {
   const int64_t served = RequireServed(name);
-  const int64_t wanted =
-      version != 0 ? version
-                   : database_.Integer(
-                         "SELECT MAX(version) FROM model_versions WHERE name = $1 AND version < $2",
-                         {name, served});
+  const int64_t wanted = version != 0 ? version : Read(name, served).replaced();
   proto::ModelVersion found;
   database_.Run("SELECT info FROM model_versions WHERE name = $1 AND version = $2", {name, wanted},
                 [&](const Row& row) { found = VersionOf(row); });

@@ -32,7 +32,7 @@ class StoredModels {
 
   // In the order of their names.
   std::vector<proto::ModelVersion> Served();
-  // With 0, the one before that which is served.
+  // With 0, the one that the served one replaced.
   proto::ModelVersion Read(const std::string& name, int64_t version);
   // The oldest first.
   std::vector<int64_t> Versions(const std::string& name);

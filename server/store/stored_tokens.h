@@ -15,6 +15,7 @@ class StoredTokens : public TokenStore {
 
   std::vector<proto::Token> LoadTokens() override;
   void SaveToken(const proto::Token& token) override;
+  bool is_shared() const override { return database_.is_shared(); }
 
  private:
   Database& database_;

@@ -7,6 +7,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from tests.client import models
+from tests.server.lab import eventually
 from tests.serving.clients import infer, inputs_of, parameters_of, publish, refusal, scaler
 
 node = helper.make_node
@@ -110,3 +111,44 @@ def test_the_check_varies_integers_too(hub, cli, mixes):
     ports = {"ids": ("int64", ["batch", "length"])}, {"y": ("float32", None)}
     model = models.model(nodes, *ports, {"table": models.random(10, 3)})
     publish(cli, model, "m", "--max-batch", "8", status=2 if mixes else 0)
+
+
+QUANTISED = [
+    node("Gather", ["table", "x"], ["rows"]),
+    node("DynamicQuantizeLinear", ["rows"], ["q", "scale", "point"]),
+    node("DequantizeLinear", ["q", "scale", "point"], ["y"]),
+]
+SCALED = [
+    node("Cast", ["x"], ["f"], to=TensorProto.FLOAT),
+    node("ReduceMax", ["f"], ["most"]),
+    node("Div", ["f", "most"], ["y"]),
+]
+CENTRED = [
+    node("Gather", ["table", "x"], ["rows"]),
+    node("ReduceMean", ["rows"], ["mean"], axes=[0]),
+    node("Sub", ["rows", "mean"], ["y"]),
+]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "dtype", "sample"),
+    [(QUANTISED, "int64", None), (SCALED, "uint8", None), (CENTRED, "int64", [[7]])],
+)
+def test_rows_of_integers_that_share_their_range_do_not_hide_mixing(hub, cli, nodes, dtype, sample):
+    ports = {"x": (dtype, ["batch", "length"])}, {"y": ("float32", None)}
+    model = models.model(nodes, *ports, {"table": models.random(10, 3)})
+    flags = ["--max-batch", "2"]
+    if sample:
+        np.save("x.npy", sample)
+        flags += ["--input", "x.npy"]
+    assert "changes with other rows" in publish(cli, model, "m", *flags, status=2).stderr
+
+
+def test_a_full_batch_does_not_wait_for_an_older_one_of_another_shape(lab, client, cli):
+    publish(cli, scaler(2), "m", "--max-batch", "4", *PATIENT)
+    with ThreadPoolExecutor(1) as pool:
+        older = pool.submit(infer, client, "m", {"x": models.random(1, 3)})
+        eventually(lambda: lab.ask("models")["models"][0]["waiting"] == 1)
+        infer(client, "m", {"x": models.random(4, 5)})
+        infer(client, "m", {"x": models.random(3, 3)})
+        assert parameters_of(older.result())["batch_requests"] == 2

@@ -1,12 +1,16 @@
 """Agents that die, workers that crash, overload, and benchmarks in the way."""
 
+import http.client
+import json
 import os
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from tests.client import models
 from tests.server.lab import eventually
@@ -14,6 +18,7 @@ from tests.serving.clients import (
     crowd_at,
     curl,
     infer,
+    inputs_of,
     parameters_of,
     publish,
     refusal,
@@ -149,3 +154,75 @@ def test_a_hub_that_is_stopped_answers_every_request_and_exits(hub, cli):
     # gRPC itself cancels a call that arrives as the port closes.
     refusals = {"StatusCode.UNAVAILABLE", "StatusCode.CANCELLED"}
     assert {error.status() for _, error in crowd.failures} <= refusals
+
+
+def test_a_hub_that_is_stopped_finishes_sending_its_answers(hub, cli):
+    publish(cli, outer_product())
+    body = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [3000, 1], "data": [1] * 3000}]}
+    connection = http.client.HTTPConnection(hub.http)
+    connection.request(
+        "POST",
+        "/v2/models/m/infer",
+        json.dumps({**body, "parameters": {"binary_data_output": True}}),
+    )
+    answer = connection.getresponse()
+    hub.process.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        hub.process.wait(1.5)
+    assert len(answer.read()) > 4 * 3000**2
+    connection.close()
+    assert hub.wait() == 0
+
+
+def outer_product():
+    nodes = [
+        helper.make_node("Transpose", ["x"], ["t"]),
+        helper.make_node("Mul", ["x", "t"], ["y"]),
+    ]
+    return models.model(nodes, {"x": ("float32", ["n", 1])}, {"y": ("float32", None)})
+
+
+def test_outputs_too_large_to_send_are_refused_before_they_are_made(client, cli):
+    publish(cli, outer_product())
+    status, message = refusal(infer, client, "m", {"x": np.ones((30000, 1), np.float32)})
+    assert (status, "the limit is 1073741824" in message) == ("INVALID_ARGUMENT", True)
+
+
+def test_time_on_a_device_that_is_lost_does_not_count_as_waiting(lab, hub, client, cli):
+    agents = {"a": hub.agent, "b": lab.join("b")}
+    publish(cli, models.slow(), "m", "--queue-timeout", "1")
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(refusal, infer, client, "m", HUGE, client_timeout=60)
+        eventually(lambda: running(lab)["seconds"] > 1.2)
+        lost = running(lab)["device"]
+        agents[lost[0]].stop(signal.SIGKILL)
+        eventually(lambda: running(lab)["device"] != lost)
+        cli("cancel", running(lab)["id"])
+        assert outcome.result()[0] == "CANCELLED"
+
+
+def test_a_long_run_stalls_no_request_that_another_replica_could_take(lab, hub, cli):
+    lab.join("b")
+    publish(cli, scaler(2))
+    np.save("huge.npy", HUGE["x"])
+    with crowd_at(hub.address, factors={1: 2}) as crowd:
+        crowd.go_on()
+        slow = models.save(models.slow(), "slow.onnx")
+        lab.start("ferry", "run", slow, "--input", "huge.npy", "--device", "a", "--threads", "1")
+        eventually(lambda: any(job["place"] and job["user"] == "serving" for job in lab.jobs()))
+        crowd.go_on()
+        assert any(job["model"] == "slow.onnx" for job in lab.jobs())
+    assert crowd.failures == []
+
+
+def test_a_call_that_is_cancelled_leaves_the_queue(lab, hub, client, cli):
+    def waiting():
+        return lab.ask("models")["models"][0]["waiting"]
+
+    publish(cli, scaler(2))
+    lab.occupy()
+    calls = [client.async_infer("m", inputs_of(ONE), lambda **_: None) for _ in range(3)]
+    eventually(lambda: waiting() == 3)
+    for call in calls:
+        call.cancel()
+    eventually(lambda: waiting() == 0, 10)

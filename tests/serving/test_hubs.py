@@ -15,8 +15,18 @@ import pytest
 
 from tests.client import models
 from tests.server.lab import NO_GPUS, eventually
+from tests.server.web import HTTP
 from tests.serving import postgres
-from tests.serving.clients import crowd_at, grpc_client, infer, publish, refusal, scaler, states
+from tests.serving.clients import (
+    crowd_at,
+    curl,
+    grpc_client,
+    infer,
+    publish,
+    refusal,
+    scaler,
+    states,
+)
 
 ONE = {"x": np.ones((1, 1), np.float32)}
 
@@ -168,6 +178,46 @@ def test_an_agent_joins_each_address_of_a_name_and_tokens_are_shared(server, lab
     cli("token", "revoke", next(t["id"] for t in tokens if t["role"] == "agent"), *at_first)
     eventually(lambda: all(re.search("agent .* left", hub.log) for hub in lab.programs[:2]))
     assert agent.stop() == 0
+
+
+def test_an_agent_can_come_back_while_the_database_is_away(server, lab, cli):
+    hub = lab.start_hub(*HTTP)
+    agent = lab.join("a")
+    publish(cli, scaler(2))
+    server.stop()
+    agent.stop()
+    lab.join("a")
+    eventually(lambda: curl(hub, "/v2/models/m/ready")[0] == 200)
+    assert factor_at(hub) == 2
+    stranger = lab.start_agent("b")
+    eventually(lambda: "cannot reach the database" in stranger.log)
+    assert "cannot reach a server" not in stranger.log
+    metrics = subprocess.check_output(["curl", "-sf", "--noproxy", "*", f"{hub.http}/metrics"])
+    assert b'ferry_agents{state="online"} 1' in metrics
+
+
+def test_hubs_agree_on_a_new_token_and_on_an_agent_that_only_one_has(server, lab, cli):
+    lab.init("127.0.0.1")
+    first = lab.start_hub()
+    lab.join("a")
+    lab.address = "127.0.0.1:0"
+    lab.start_hub()
+    cli("forget", "a")
+    (lab.folder / "token").write_text(lab.token("user")[1])
+    assert (
+        "a/cpu:0"
+        in cli("devices", "--server", first.address, "--token-file", lab.folder / "token").stdout
+    )
+
+
+def test_a_hub_that_refuses_does_not_end_an_agent_that_another_has(lab):
+    lab.start_hub()
+    other = f"127.0.0.1:{postgres.free_port()}"
+    agent = lab.join("a", "--join", other)
+    flags = ("--listen", other, "--data-dir", lab.folder / "other")
+    lab.start("ferry-server", *flags, FERRY_TOKEN="a-secret-that-the-agent-lacks")
+    eventually(lambda: "needs a token" in agent.log)
+    assert lab.devices()["a/cpu:0"]["online"]
 
 
 def test_a_wrong_url_is_refused_without_its_password(tmp_path):

@@ -53,6 +53,14 @@ def test_versions_are_kept_rolled_back_and_never_renumbered(lab, client, cli):
     assert served(client) == (7, 70)
 
 
+def test_a_rollback_skips_a_version_that_was_itself_rolled_back(lab, client, cli):
+    publish(cli, scaler(10))
+    for factor in range(2, 8):
+        publish(cli, scaler(10 * factor))
+        cli("rollback", "m")
+        assert served(client) == (1, 10)
+
+
 def test_no_request_fails_while_versions_change_or_an_agent_drains(lab, hub, cli):
     lab.join("b")
     publish(cli, scaler(2))
