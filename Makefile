@@ -9,6 +9,7 @@
 #   make packages       .deb packages of the agent and the host programs, in dist/packages/
 #   make test-packages  install those in a clean system, and run the services and the images; as root
 #   make bench    time TensorFerry beside ONNX Runtime (options in ARGS); installs PyTorch
+#   make bench-peers   the same beside OpenVINO, ncnn, IREE and TVM too, which it installs
 #   make lint     check the format, lints and types of all the code
 #   make docs     rewrite docs/operators.md and the stubs of ferry.ops from the registry
 #   make format   format all the code
@@ -38,7 +39,7 @@ VENV := $(CURDIR)/.venv
 IN_BUILD := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python"
 CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h'))
 
-.PHONY: all demo test test-boards test-pytorch boards bench lint docs format clean configure build-packages \
+.PHONY: all demo test test-boards test-pytorch boards bench bench-peers lint docs format clean configure build-packages \
   lint-packages
 
 all: configure
@@ -74,6 +75,11 @@ boards: build-packages
 
 bench: all .venv/benchmarks.installed
 	$(IN_BUILD) "$(VENV)/bin/python" -m benchmarks.cpu $(ARGS)
+
+bench-peers: all .venv/benchmarks.installed
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check \
+	  -r benchmarks/requirements-peers.txt -r requirements-dev.txt
+	$(IN_BUILD) "$(VENV)/bin/python" -m benchmarks.peers $(ARGS)
 
 # clang-tidy reads generated headers, so it needs the builds.
 lint: all boards lint-packages

@@ -48,7 +48,7 @@ def compare(model: models.Model, threads: int, ceiling: float, args: argparse.Na
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cpu", description=__doc__)
-    models.add_model_option(parser, models.TIMED)
+    models.add_model_option(parser, models.TIMED, also=models.OTHERS)
     parser.add_argument("--threads", nargs="+", type=timing.count, default=[1, 2], metavar="N")
     timing.add_options(parser, turns=5, runs=7)
     parser.add_argument("--server", metavar="HOST:PORT", help="an agent on this same machine")

@@ -47,6 +47,8 @@ def _randomise(network: torch.nn.Module) -> torch.nn.Module:
             layer.weight.uniform_(0.5, 1.5)
         elif isinstance(layer, torch.nn.Linear):
             layer.weight.normal_(std=layer.in_features**-0.5)
+        if isinstance(scale := getattr(layer, "layer_scale", None), torch.Tensor):
+            scale.uniform_(0.1, 0.3)
         if isinstance(bias := getattr(layer, "bias", None), torch.Tensor):
             bias.normal_(std=0.2)
     return network.eval()

@@ -56,6 +56,14 @@ TIMED = (
     Model("minilm", 2.87, takes_text=True),
 )
 
+# So have these, which are of other families: wide depthwise windows, concats, groups and shuffles.
+OTHERS = (
+    Model("convnext_tiny", 8.91),
+    Model("densenet121", 5.67),
+    Model("regnet_y_800mf", 1.67),
+    Model("shufflenet_v2_x1_0", 0.29),
+)
+
 # These come from Hugging Face.
 TRAINED = (
     Model("resnet18_trained", 3.63),
@@ -83,9 +91,11 @@ def text_feeds(lengths: Sequence[int]) -> Feeds:
     }
 
 
-def add_model_option(parser: argparse.ArgumentParser, models: Sequence[Model]) -> None:
-    """Adds --models, whose value is a list of Model."""
-    by_name = {model.name: model for model in models}
+def add_model_option(
+    parser: argparse.ArgumentParser, models: Sequence[Model], also: Sequence[Model] = ()
+) -> None:
+    """Adds --models, whose value is a list of Model. Those in `also` must be asked for."""
+    by_name = {model.name: model for model in [*models, *also]}
     names = ", ".join(by_name)
 
     def find(name: str) -> Model:

@@ -12,12 +12,16 @@ NAME = f"ONNX Runtime {onnxruntime.__version__}"
 TOLERANCE = 1e-3
 
 
+def options(threads: int) -> onnxruntime.SessionOptions:
+    """Every graph optimisation is on. 0 threads means one for each core."""
+    chosen = onnxruntime.SessionOptions()
+    chosen.intra_op_num_threads = threads
+    chosen.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    return chosen
+
+
 def session(path: Path, threads: int = 0) -> onnxruntime.InferenceSession:
-    """A CPU session with every graph optimisation on. 0 threads means one for each core."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(str(path), options(threads), ["CPUExecutionProvider"])
 
 
 def relative_difference(actual: NDArray[Any], expected: NDArray[Any]) -> float:

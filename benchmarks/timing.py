@@ -6,22 +6,28 @@ import time
 from collections.abc import Callable, Sequence
 
 # Idle threads spin for a while, and would take cores from the next turn.
-_SETTLE_SECONDS = 0.25
+SETTLE_SECONDS = 0.25
 _WARM_UP_RUNS = 2
+# A slower runtime makes fewer runs.
+_LONGEST_TURN_MS = 3000
+
+
+def turn_ms(call: Callable[[], object], runs: int) -> list[float]:
+    times: list[float] = []
+    while len(times) < _WARM_UP_RUNS + runs and sum(times) < _LONGEST_TURN_MS:
+        start = time.perf_counter()
+        call()
+        times.append(1e3 * (time.perf_counter() - start))
+    return times[_WARM_UP_RUNS:] or times[-1:]
 
 
 def median_ms_in_turns(calls: Sequence[Callable[[], object]], turns: int, runs: int) -> list[float]:
     samples: list[list[float]] = [[] for _ in calls]
     for _ in range(turns):
         for call, times in zip(calls, samples, strict=True):
-            time.sleep(_SETTLE_SECONDS)
-            for _ in range(_WARM_UP_RUNS):
-                call()
-            for _ in range(runs):
-                start = time.perf_counter()
-                call()
-                times.append(time.perf_counter() - start)
-    return [1e3 * statistics.median(times) for times in samples]
+            time.sleep(SETTLE_SECONDS)
+            times += turn_ms(call, runs)
+    return [statistics.median(times) for times in samples]
 
 
 def count(text: str) -> int:

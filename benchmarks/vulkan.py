@@ -6,20 +6,13 @@ TensorFerry is faster. Each result is first checked against ONNX Runtime's.
 
 import argparse
 import os
-import shutil
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import ncnn
-import numpy as np
-from numpy.typing import NDArray
 
 import ferry
-from benchmarks import models, peer, programs, timing
+from benchmarks import models, peer, programs, runtimes, timing
 
 _MODELS = [m for m in models.TIMED if m.name in ("resnet18", "resnet50", "mobilenet_v2")]
 _ROW = "{:<17}{:>16}{:>12}{:>8}"
@@ -32,28 +25,14 @@ def describe(selector: str) -> dict[str, Any]:
     sys.exit(f"error: there is no device {selector}; see `ferry devices`")
 
 
-def ncnn_runner(model: models.Model, device_name: str) -> Callable[[], NDArray[Any]]:
+def ncnn_runner(model: models.Model, device_name: str) -> runtimes.Runner:
     names = [ncnn.get_gpu_info(i).device_name() for i in range(ncnn.get_gpu_count())]
     if device_name not in names:
         sys.exit(f"error: ncnn does not see {device_name}; it sees {names}")
     net = ncnn.Net()
     net.opt.use_vulkan_compute = True
-    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
     net.set_vulkan_device(names.index(device_name))
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copyfile(model.path(), Path(folder, "m.onnx"))
-        convert = [str(Path(sys.executable).with_name("pnnx")), "m.onnx", "fp16=0"]
-        subprocess.run(convert, cwd=folder, check=True, capture_output=True)
-        net.load_param(f"{folder}/m.ncnn.param")
-        net.load_model(f"{folder}/m.ncnn.bin")
-    image = model.timed_feeds()["input"][0]
-
-    def run() -> NDArray[Any]:
-        with net.create_extractor() as extractor:
-            extractor.input("in0", ncnn.Mat(image))
-            return np.array(extractor.extract("out0")[1])[None]
-
-    return run
+    return runtimes.ncnn_runner(net, model.path(), model.timed_feeds())
 
 
 def compare(model: models.Model, device: dict[str, Any], args: argparse.Namespace) -> None:

@@ -25,6 +25,10 @@ ferry_library(ferry_client
     model.cc
     module_cache.cc
     op_summary.cc
+    profile/ceiling.cc
+    profile/formats.cc
+    profile/profile.cc
+    profile/trial_times.cc
     serving/json.cc
     serving/load.cc
     serving/publish.cc
@@ -34,6 +38,10 @@ ferry_library(ferry_client
     ssh/ssh_tunnel.cc
     ssh/subprocess.cc
     top_classes.cc
+    tune/formats.cc
+    tune/records.cc
+    tune/search.cc
+    tune/tuner.cc
   PUBLIC ferry_arrays ferry_compiler ferry_rpc ferry_rpc_serving ferry_runtime
   PRIVATE ferry_hash ferry_store nlohmann_json::nlohmann_json)
 # The cache of compiled modules tells builds of the compiler apart by this id.

@@ -23,6 +23,7 @@ class OwnHistory : public History {
     return stored_.Find(query);
   }
   Module Fetch(const std::string& module_hash) override { return stored_.Fetch(module_hash); }
+  void AddProfile(const proto::Profile& profile) override { stored_.AddProfile(profile); }
 
  private:
   const std::unique_ptr<Database> database_;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "client/tune/records.h"
 #include "common/about.h"
 #include "common/file.h"
 #include "common/module_file.h"
@@ -67,7 +68,8 @@ absl::StatusOr<Module> CompileModel(const Model& model, const std::vector<std::s
         "the model is a module, which is compiled already; give the ONNX or .fg file");
   }
   for (const std::string& name : targets.empty() ? std::vector<std::string>{"host"} : targets) {
-    FERRY_ASSIGN_OR_RETURN(options.targets.emplace_back(), ParseTarget(name));
+    FERRY_ASSIGN_OR_RETURN(options.targets.emplace_back(),
+                           Catch([&] { return TunedTarget(name); }));
   }
   return Compile(*source, options);
 }

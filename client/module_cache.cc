@@ -49,6 +49,10 @@ std::optional<std::string> ModuleCache::Key(const ModelSource& source,
                        Sha256(source.contents.view()) +
                        std::to_string(static_cast<int>(options.precision));
   for (const std::string& tap : options.taps) hashes += "tap" + Sha256(tap);
+  for (const Target& target : options.targets) {
+    for (const auto& [key, config] : target.tuning)
+      hashes += "tuned" + Sha256(key) + Sha256(config);
+  }
   for (const fs::path& path : external_files) {
     const absl::StatusOr<Bytes> contents = MapFile(path);
     if (!contents.ok()) return std::nullopt;

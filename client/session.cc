@@ -7,9 +7,12 @@
 #include "client/bench/measure.h"
 #include "client/bench/records.h"
 #include "client/module_cache.h"
+#include "client/profile/profile.h"
+#include "client/tune/records.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/status.h"
+#include "common/text.h"
 #include "device_agents/runtime/bench.h"
 #include "device_agents/runtime/state.h"
 
@@ -148,13 +151,7 @@ absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& opti
           "bench --label`");
     }
     const auto turn = StateTurn();
-    std::vector<Port> makeable = inputs();
-    for (Port& input : makeable) {
-      if (options_.state.contains(input.name)) input.default_value = Tensor();
-    }
-    const std::vector<std::string> made_up = MakeUpInputs(makeable, feeds);
-    const std::shared_ptr<const Program> program =
-        options_.state.empty() ? ProgramFor(feeds) : TakeUpState(feeds);
+    const auto [program, made_up] = ProgramToTime(feeds);
     const Workload work = {InOrder(program->passed, feeds), feeds, made_up, options_.state.size()};
     BenchReport report = {.model = model,
                           .precision = options_.precision,
@@ -165,6 +162,38 @@ absl::StatusOr<BenchReport> Session::Bench(Feeds feeds, const BenchOptions& opti
     if (options_.history) Record(*options_.history, report, label, program->module);
     return report;
   });
+}
+
+absl::StatusOr<proto::Profile> Session::Profile(Feeds feeds, int runs, const std::string& model) {
+  return Catch([&] {
+    const auto turn = StateTurn();
+    const auto [program, made_up] = ProgramToTime(feeds);
+    const LoadOptions load = {.threads = options_.load.threads,
+                              .title = options_.load.title,
+                              .cancelled = options_.call.cancelled};
+    proto::Profile profile =
+        TakeProfile({*device_, load, options_.call}, *program->executable, program->module.manifest,
+                    InOrder(program->passed, feeds), runs);
+    profile.set_model(Printable(model));
+    if (!made_up.empty()) profile.add_warnings(MadeUpWarning(made_up));
+    if (!options_.history) return profile;
+    proto::Profile kept = profile;
+    kept.set_model(options_.load.title.empty() ? "model" : options_.load.title);
+    const absl::Status status = Catch([&] { options_.history->AddProfile(kept); });
+    if (!status.ok())
+      profile.add_warnings("the hub did not keep the profile: " + std::string(status.message()));
+    return profile;
+  });
+}
+
+std::pair<std::shared_ptr<const Session::Program>, std::vector<std::string>> Session::ProgramToTime(
+    Feeds& feeds) {
+  std::vector<Port> makeable = inputs();
+  for (Port& input : makeable) {
+    if (options_.state.contains(input.name)) input.default_value = Tensor();
+  }
+  std::vector<std::string> made_up = MakeUpInputs(makeable, feeds);
+  return {options_.state.empty() ? ProgramFor(feeds) : TakeUpState(feeds), std::move(made_up)};
 }
 
 void Session::Adopt(Model model) {
@@ -269,7 +298,7 @@ CompileOptions Session::ExactOptions(const Feeds& feeds) const {
 }
 
 CompileOptions Session::Completed(CompileOptions options) const {
-  options.targets = {OrThrow(TargetFor(device()))};
+  options.targets = {TunedTarget(device())};
   options.precision = OrThrow(ParsePrecision(options_.precision));
   options.taps = options_.taps;
   options.on_progress = [this](const std::string& stage, int done, int total) {
@@ -299,10 +328,10 @@ std::shared_ptr<const Session::Program> Session::Load(const Module& module, std:
   std::erase_if(passed, [&](const Port& input) { return options_.state.contains(input.name); });
   std::shared_ptr<Executable> executable = OrThrow(device_->Load(module, options));
   for (const proto::Check& check : module.manifest.variants(0).checks()) signature.AddCheck(check);
-  return std::make_shared<Program>(
-      Program{std::move(key), interface, std::move(signature), std::move(executable),
-              std::move(passed), ModuleHash(module.manifest),
-              module.manifest.build().compiler_version(), options_.history ? module : Module()});
+  return std::make_shared<Program>(Program{
+      std::move(key), interface, std::move(signature), std::move(executable), std::move(passed),
+      ModuleHash(module.manifest), module.manifest.build().compiler_version(),
+      options_.history ? module : Module{module.manifest}});
 }
 
 void Session::StopIfCancelled() const {

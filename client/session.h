@@ -19,6 +19,7 @@
 #include "common/arrays/output_files.h"
 #include "device_agents/runtime/device.h"
 #include "device_agents/runtime/signature.h"
+#include "proto/profile.pb.h"
 
 namespace ferry {
 
@@ -81,6 +82,8 @@ class Session {
   // the report's, and a `label` needs a history.
   absl::StatusOr<BenchReport> Bench(Feeds feeds, const BenchOptions& options,
                                     const std::string& model = "", const std::string& label = "");
+  // The same, for the time of each kernel. `runs` is as for Executable::Profile().
+  absl::StatusOr<proto::Profile> Profile(Feeds feeds, int runs, const std::string& model = "");
 
   // As SessionState's, by the names of inputs. A value that is set goes to the device with the next
   // call.
@@ -104,7 +107,7 @@ class Session {
     std::vector<Port> passed;
     std::string module_hash;
     std::string compiler_version;
-    // Empty unless there is a history to keep it.
+    // It has no blobs unless there is a history to keep them.
     Module module;
 
     absl::StatusOr<SymbolValues> Bind(const Feeds& feeds) const {
@@ -120,6 +123,8 @@ class Session {
                      const std::vector<std::string>& fetched);
   Outputs RunOn(const Program& program, const Feeds& feeds,
                 const std::vector<std::string>& fetched);
+  // Makes up the absent inputs, and gives their names.
+  std::pair<std::shared_ptr<const Program>, std::vector<std::string>> ProgramToTime(Feeds& feeds);
   // Completes the feeds, and has the program that suits them hold the state.
   std::shared_ptr<const Program> TakeUpState(Feeds& feeds);
   std::unique_lock<std::timed_mutex> StateTurn();

@@ -49,6 +49,8 @@ ferry_library(ferry_ir
     ops/transposed_conv.cc
     ops/window.cc
     ops/winograd.cc
+    ops/winograd_matrices.cc
+    ops/winograd_steps.cc
   PUBLIC ferry_common)
 ferry_hot_sources(loop/cells.cc loop/evaluate.cc)
 
@@ -86,12 +88,15 @@ ferry_library(ferry_compiler
     import.cc
     module_builder.cc
     passes/assign_layouts.cc
+    passes/chain_kernels.cc
     passes/fold_constants.cc
     passes/fold_scales.cc
     passes/fuse.cc
     passes/grouping.cc
     passes/match.cc
+    passes/merge_projections.cc
     passes/pack_contractions.cc
+    passes/packing.cc
     passes/pipeline.cc
     passes/plan_memory.cc
     passes/recognise.cc
@@ -101,10 +106,15 @@ ferry_library(ferry_compiler
     passes/store_as_half.cc
     program_builder.cc
     reference.cc
+    schedule/config.cc
+    schedule/cpu/chain.cc
     schedule/cpu/contraction.cc
     schedule/cpu/depthwise.cc
+    schedule/cpu/lines.cc
     schedule/cpu/loop_nest.cc
+    schedule/cpu/product_loops.cc
     schedule/cpu/tile.cc
+    schedule/cpu/winograd.cc
     schedule/depthwise_tile.cc
     schedule/fused_kernel.cc
     schedule/gpu/contraction.cc
@@ -113,6 +123,8 @@ ferry_library(ferry_compiler
     schedule/gpu/tile.cc
     schedule/gpu/windows.cc
     schedule/iteration.cc
+    schedule/kernel_class.cc
+    schedule/multiply_adds.cc
     schedule/product.cc
     schedule/reductions.cc
     schedule/schedule.cc
@@ -121,6 +133,7 @@ ferry_library(ferry_compiler
     target/cpu_targets.cc
     target/gpu_targets.cc
     target/target.cc
+    trials.cc
   PUBLIC ferry_ir
   PRIVATE ferry_hash ferry_onnx ${LLD_ELF} ${LLD_COMMON} LLVM z zstd
     glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)

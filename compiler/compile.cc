@@ -41,7 +41,12 @@ proto::BuildInfo Describe(const ModelSource& source, const CompileOptions& optio
   proto::BuildInfo build;
   build.set_compiler_version(Version());
   build.set_source_hash(Sha256(source.contents.view()));
-  for (const Target& target : options.targets) build.add_options("target=" + target.name);
+  for (const Target& target : options.targets) {
+    build.add_options("target=" + target.name);
+    if (target.tuning.empty()) continue;
+    build.add_options("tuning=" +
+                      Sha256(absl::StrJoin(target.tuning, "\n", absl::PairFormatter(":"))));
+  }
   if (options.precision == Precision::kFloat16) build.add_options("precision=fp16");
   for (const auto& [name, value] : options.dims) {
     build.add_options(absl::StrFormat("dim=%s=%d", name, value));

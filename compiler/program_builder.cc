@@ -33,7 +33,7 @@ void SetArguments(const FusedKernel& fused, const LoweredKernel& lowered, const 
   for (const std::string& error : lowered.errors) launch.add_errors(error);
   // An empty result needs no tasks, and its other sizes may make no sense.
   launch.set_tasks(ToString(Min(Product(fused.result().shape()), 1) * dispatch.tasks));
-  launch.set_scratch_bytes("0");
+  launch.set_scratch_bytes(ToString(Max(lowered.kernel.scratch_bytes, 0)));
 }
 
 }  // namespace

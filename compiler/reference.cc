@@ -119,13 +119,11 @@ Probe ProbeCompiler::Compile(uint32_t segment, Form form) const {
   const Progress progress = ProgressOf(options_);
   const bool real = form == Form::kReal;
   const auto to_kernels = [&](Graph graph, const Dump& dump) {
-    // The precision changes only how kernels store their results, not which kernels there are.
-    Graph fused = form == Form::kReference
-                      ? Unfused(graph, host)
-                      : RunPasses(std::move(graph), device,
-                                  real ? options_.precision : Precision::kFloat32, dump, progress);
+    Graph fused = form == Form::kReference ? Unfused(graph, host)
+                                           : RunPasses(std::move(graph), device, options_.precision,
+                                                       dump, progress, /*narrows=*/real);
     ExposeKernels(fused);
-    return fused;
+    return real ? std::move(fused) : Unchain(fused);
   };
   const Graph& graph = segments_.graphs.at(segment);
   ModuleBuilder builder(real ? Schedules::kFastest : Schedules::kDefault);

@@ -17,6 +17,7 @@ ferry_library(ferry_runtime
     runtime/loaded_engine.cc
     runtime/local_executable.cc
     runtime/plan.cc
+    runtime/profile.cc
     runtime/program.cc
     runtime/selector.cc
     runtime/sensors.cc

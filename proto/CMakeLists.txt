@@ -29,7 +29,8 @@ endif()
 ferry_proto(ferry_onnx_tensor_proto onnx_tensor protobuf::libprotobuf)
 ferry_proto(ferry_service_proto device_service ferry_device_proto ferry_module_proto)
 ferry_proto(ferry_token_proto token_service ferry_service_proto)
-ferry_proto(ferry_hub_proto hub_service ferry_service_proto)
+ferry_proto(ferry_profile_proto profile ferry_device_proto)
+ferry_proto(ferry_hub_proto hub_service ferry_service_proto ferry_profile_proto)
 ferry_proto(ferry_worker_proto worker ferry_service_proto)
 
 # ferry_grpc(LIBRARY NAME MESSAGES): the server's side of the services of NAME.proto. It is apart from
@@ -72,5 +73,5 @@ add_custom_command(
   OUTPUT ${generated}/services.pb
   COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --include_imports
           --descriptor_set_out=${generated}/services.pb ${served}
-  DEPENDS ${served} device.proto module.proto)
+  DEPENDS ${served} device.proto module.proto profile.proto)
 ferry_embed(ferry_service_descriptors ServiceDescriptors ${generated}/services.pb)

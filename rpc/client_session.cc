@@ -108,6 +108,20 @@ void ClientSession::Bench(std::span<const Tensor> inputs, const BenchOptions& be
   result.queue_time = absl::Nanoseconds(reply.benched().queue_time_ns());
 }
 
+ProfileResult ClientSession::Profile(std::span<const Tensor> inputs, int runs,
+                                     const CallOptions& options) {
+  CheckServerSpeaks(kProtocolOfProfiles, "a profile", server_);
+  SessionRequest request;
+  proto::ProfileRequest& profile = *request.mutable_profile();
+  profile.set_runs(runs);
+  *profile.mutable_limits() = ToLimits(options);
+  StartCall(request, PackTensors(inputs, *profile.mutable_inputs()));
+  const SessionReply reply = AwaitTurn(options);
+  Expect(reply, SessionReply::kProfiled);
+  usable_ = true;
+  return ToProfileResult(reply.profiled());
+}
+
 void ClientSession::Stash(const Module& module, const LoadOptions& options) {
   SessionRequest request;
   *request.mutable_stash() = module.manifest;

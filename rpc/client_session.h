@@ -34,6 +34,7 @@ class ClientSession {
   // Adds to `result` as the samples come.
   void Bench(std::span<const Tensor> inputs, const BenchOptions& bench, const CallOptions& options,
              BenchResult& result);
+  ProfileResult Profile(std::span<const Tensor> inputs, int runs, const CallOptions& options);
   void Stash(const Module& module, const LoadOptions& options = {});
   void Unload();
 

@@ -32,6 +32,8 @@ class History {
   virtual std::vector<proto::BenchRecord> Find(const proto::RecordQuery& query) = 0;
   // The module of a record that has `module_kept`, with its blobs verified.
   virtual Module Fetch(const std::string& module_hash) = 0;
+  // It replaces any of the same model, device and threads.
+  virtual void AddProfile(const proto::Profile& profile) = 0;
 };
 
 }  // namespace ferry

@@ -14,7 +14,7 @@ namespace {
 
 // Raise kProtocol with every request or field that a peer must not ignore. Raising kOldestProtocol
 // cuts off the peers that have not been upgraded.
-constexpr uint32_t kProtocol = 3;
+constexpr uint32_t kProtocol = 4;
 constexpr uint32_t kOldestProtocol = 1;
 
 DType ParseType(const proto::TensorData& message) {
@@ -160,6 +160,31 @@ BenchOptions ToBenchOptions(const proto::BenchRequest& request) {
           .warm_up = absl::Nanoseconds(request.warm_up_ns()),
           .rate_hz = request.rate_hz(),
           .duration = absl::Nanoseconds(request.duration_ns())};
+}
+
+proto::ProfileReply ToReply(const ProfileResult& result) {
+  proto::ProfileReply reply;
+  for (const auto& [time, calls, flops, bytes] : result.steps) {
+    proto::ProfileReply::Step& step = *reply.add_steps();
+    step.set_time_ns(absl::ToDoubleNanoseconds(time));
+    step.set_calls(calls);
+    step.set_flops(flops);
+    step.set_bytes(bytes);
+  }
+  reply.set_control_time_ns(absl::ToDoubleNanoseconds(result.control_time));
+  reply.set_total_time_ns(absl::ToDoubleNanoseconds(result.total_time));
+  reply.set_runs(result.runs);
+  return reply;
+}
+
+ProfileResult ToProfileResult(const proto::ProfileReply& reply) {
+  ProfileResult result = {.control_time = absl::Nanoseconds(reply.control_time_ns()),
+                          .total_time = absl::Nanoseconds(reply.total_time_ns()),
+                          .runs = reply.runs()};
+  for (const proto::ProfileReply::Step& step : reply.steps())
+    result.steps.push_back(
+        {absl::Nanoseconds(step.time_ns()), step.calls(), step.flops(), step.bytes()});
+  return result;
 }
 
 std::vector<Bytes> PackTensors(std::span<const Tensor> tensors, TensorMessages& messages) {

@@ -34,9 +34,11 @@ using WaitCheck = std::function<void()>;
 // Throws kCancelled once `cancelled`, which may be empty, is true.
 WaitCheck CheckFor(std::function<bool()> cancelled);
 
-// The first protocols that have state; and queues, jobs, tokens, hubs and uploads that resume.
+// The first protocols that have state; queues, jobs, tokens, hubs and uploads that resume;
+// profiles.
 inline constexpr uint32_t kProtocolOfState = 2;
 inline constexpr uint32_t kProtocolOfHubs = 3;
+inline constexpr uint32_t kProtocolOfProfiles = 4;
 
 // The keys of metadata.
 inline constexpr const char* kTokenKey = "authorization";
@@ -77,6 +79,8 @@ proto::CallLimits ToLimits(const CallOptions& options);
 CallOptions ToCallOptions(const proto::CallLimits& limits);
 proto::BenchRequest ToRequest(const BenchOptions& options);
 BenchOptions ToBenchOptions(const proto::BenchRequest& request);
+proto::ProfileReply ToReply(const ProfileResult& result);
+ProfileResult ToProfileResult(const proto::ProfileReply& reply);
 
 using TensorMessages = google::protobuf::RepeatedPtrField<proto::TensorData>;
 

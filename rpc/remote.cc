@@ -60,6 +60,14 @@ class RemoteExecutable : public Executable {
     return result;
   }
 
+  absl::StatusOr<ProfileResult> Profile(std::span<const Tensor> inputs, int runs,
+                                        const CallOptions& options) override {
+    ProfileResult result;
+    FERRY_RETURN_IF_ERROR(Call(
+        options, [&] { result = session_->Profile(inputs, runs, options); }, [] { return true; }));
+    return result;
+  }
+
   absl::Status WriteState(size_t link, const Tensor& value, const CallOptions& options) override {
     const auto write = [&] {
       session_->State(link, {&value, 1}, options);

@@ -40,6 +40,10 @@ class RemoteHistory : public History {
         });
   }
 
+  void AddProfile(const proto::Profile& profile) override {
+    hub_->Call("HubService/AddProfile", profile);
+  }
+
  private:
   const std::shared_ptr<Connection> hub_;
   const WaitCheck check_;

@@ -39,6 +39,7 @@ void ServerSession::Exchange(SessionRequest& request) {
         return Load(*request.mutable_load());
       case SessionRequest::kRun:
       case SessionRequest::kBench:
+      case SessionRequest::kProfile:
       case SessionRequest::kState: return Call(request);
       case SessionRequest::kStash: return Stash(request.stash());
       case SessionRequest::kUnload: {
@@ -120,6 +121,7 @@ void ServerSession::Write(const SessionReply& reply) {
 
 const TensorMessages& InputsOf(const SessionRequest& call) {
   if (call.has_run()) return call.run().inputs();
+  if (call.has_profile()) return call.profile().inputs();
   return call.has_bench() ? call.bench().inputs() : call.state().inputs();
 }
 

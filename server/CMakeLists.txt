@@ -9,6 +9,7 @@ ferry_library(ferry_store
     store/sqlite.cc
     store/stored_agents.cc
     store/stored_history.cc
+    store/stored_profiles.cc
     store/stored_tokens.cc
   PUBLIC ferry_rpc
   PRIVATE absl::cleanup SQLite::SQLite3)

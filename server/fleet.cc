@@ -36,11 +36,11 @@ void Validate(const proto::AgentHello& hello) {
   }
 }
 
-// A benchmark holds the whole machine.
+// A benchmark or a profile holds the whole machine.
 int JobsOn(const std::string& device, const proto::JobList& jobs, bool of_users_only = false) {
   return static_cast<int>(std::ranges::count_if(jobs.jobs(), [&](const proto::Job& job) {
     if (of_users_only && job.user() == kServingUser) return false;
-    return job.device() == device || job.kind() == "bench";
+    return job.device() == device || job.kind() == "bench" || job.kind() == "profile";
   }));
 }
 

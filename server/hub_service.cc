@@ -258,6 +258,15 @@ class HubService final : public ExtraService, public Methods {
     });
   }
 
+  grpc::Status AddProfile(Context* context, const proto::Profile* request,
+                          proto::Signal* /*reply*/) override {
+    return Guarded(hub_.access, *context, Need::kUse, [&](const Caller& caller) {
+      proto::Profile profile = *request;
+      profile.set_user(caller.user);
+      hub_.history.AddProfile(profile);
+    });
+  }
+
   Hub& hub_;
   std::unique_ptr<grpc::ServerCompletionQueue> arrivals_;
   std::jthread acceptor_;

@@ -76,7 +76,7 @@ class Session : public ServerSession {
 
   void Call(SessionRequest& request) override {
     if (!agent_) Fail("protocol error: a call before any module is loaded");
-    ++(request.has_bench() ? counts_.benches : counts_.runs);
+    ++(request.has_bench() || request.has_profile() ? counts_.benches : counts_.runs);
     Attempt attempt = {counts_};
     between_calls_ = false;
     agent_->Send(request);

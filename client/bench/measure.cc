@@ -75,6 +75,11 @@ std::vector<Tensor> ArgumentsFor(const Module& module, const Feeds& feeds) {
   return InOrder(signature.inputs(), feeds);
 }
 
+std::string MadeUpWarning(const std::vector<std::string>& inputs) {
+  return absl::StrFormat("made up seeded values for input%s \"%s\"", inputs.size() == 1 ? "" : "s",
+                         absl::StrJoin(inputs, "\", \""));
+}
+
 std::vector<Tensor> Measure(Executable& executable, const proto::DeviceInfo& device,
                             const Workload& work, const BenchOptions& bench,
                             const CallOptions& call, BenchReport& report) {
@@ -91,11 +96,7 @@ std::vector<Tensor> Measure(Executable& executable, const proto::DeviceInfo& dev
   AddSamples(std::move(result), report);
   AddLoad(executable.load_report(), report);
 
-  if (!work.made_up.empty()) {
-    report.warnings.push_back(absl::StrFormat("made up seeded values for input%s \"%s\"",
-                                              work.made_up.size() == 1 ? "" : "s",
-                                              absl::StrJoin(work.made_up, "\", \"")));
-  }
+  if (!work.made_up.empty()) report.warnings.push_back(MadeUpWarning(work.made_up));
   for (std::string& warning : WarningsOnTimes(report, bench, device))
     report.warnings.push_back(std::move(warning));
   return std::move(calls.outputs);

@@ -14,6 +14,8 @@ namespace ferry {
 // The feeds that the module takes, in its order.
 std::vector<Tensor> ArgumentsFor(const Module& module, const Feeds& feeds);
 
+std::string MadeUpWarning(const std::vector<std::string>& inputs);
+
 struct Workload {
   // Those that the executable takes.
   std::vector<Tensor> arguments;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/module_cache.h"
+#include "client/tune/records.h"
 #include "common/status.h"
 
 namespace ferry {
@@ -11,8 +12,9 @@ namespace {
 
 // The rest of a CPU's target follows from these, and a GPU's from its description.
 std::string Identity(const Target& target, const proto::DeviceInfo& device) {
-  return absl::StrFormat("%s %s %d %d %s", target.name, absl::StrJoin(target.features, ","),
-                         target.l1_bytes, target.l2_bytes, device.gpu().SerializeAsString());
+  return absl::StrFormat("%s %s %s %d %d %s", target.tuning.empty() ? "" : KindOf(device),
+                         target.name, absl::StrJoin(target.features, ","), target.l1_bytes,
+                         target.l2_bytes, device.gpu().SerializeAsString());
 }
 
 }  // namespace
@@ -39,7 +41,7 @@ PreparedModel::Built PreparedModel::For(const proto::DeviceInfo& device,
   }
   CompileOptions options = options_;
   options.precision = OrThrow(ParsePrecision(precision));
-  options.targets = {OrThrow(TargetFor(device))};
+  options.targets = {TunedTarget(device)};
   const auto [entry, is_new] =
       modules_.try_emplace(precision + Identity(options.targets[0], device));
   if (is_new) {

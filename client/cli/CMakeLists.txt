@@ -13,9 +13,11 @@ add_executable(ferry
   models.cc
   ops.cc
   options.cc
+  profile.cc
   publish.cc
   run.cc
-  tokens.cc)
+  tokens.cc
+  tune.cc)
 target_link_libraries(ferry PRIVATE ferry_client ferry_images CLI11::CLI11)
 target_precompile_headers(ferry REUSE_FROM ferry_headers)
 # Parsing flags takes no time, and optimising CLI11 takes a lot.

@@ -43,6 +43,13 @@ struct ServingFlags {
   int concurrency = 1;
 };
 
+struct TuneFlags {
+  double seconds = 60;
+  bool reset = false;
+  std::string import_file;
+  std::string export_file;
+};
+
 // As they were typed. Each command reads only those that main.cc offers it.
 struct Flags {
   std::vector<std::string> models;
@@ -76,6 +83,10 @@ struct Flags {
   BenchFlags bench;
   HistoryFlags history;
   ServingFlags serving;
+  TuneFlags tune;
+  // Of a profile.
+  std::string trace;
+  bool all = false;
 
   // Of jobs, tokens, agents or served models.
   std::vector<std::string> ids;
@@ -91,6 +102,8 @@ void CompileCommand(const Flags& flags, Console& console);
 void RunCommand(const Flags& flags, Console& console);
 void BenchCommand(const Flags& flags, Console& console);
 void HistoryCommand(const Flags& flags, Console& console);
+void ProfileCommand(const Flags& flags, Console& console);
+void TuneCommand(const Flags& flags, Console& console);
 void InspectCommand(const Flags& flags, Console& console);
 void DevicesCommand(const Flags& flags, Console& console);
 void JobsCommand(const Flags& flags, Console& console);

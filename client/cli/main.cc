@@ -43,9 +43,9 @@ class CommandBuilder {
     for (const char* name : names) option->excludes(app_.get_option(name));
   }
 
-  void Model(const char* help) {
+  CLI::Option* Model(const char* help) {
     const auto store = [&models = flags_.models](const std::string& path) { models = {path}; };
-    app_.add_option_function<std::string>("MODEL", store, help)->required()->type_name("");
+    return app_.add_option_function<std::string>("MODEL", store, help)->required()->type_name("");
   }
 
   void Inputs() {
@@ -79,8 +79,12 @@ class CommandBuilder {
         "as rpi5, vulkan, opencl, or cuda:sm_53 to cuda:sm_90; repeatable");
   }
 
-  void Compiles() {
+  void Dims() {
     Option("--dim", flags_.dims, "NAME=N", "Fix the size of a symbolic dimension; repeatable");
+  }
+
+  void Compiles() {
+    Dims();
     Option("--precision", flags_.precision, "fp32|fp16",
            "How weights and activations are stored; bench takes a list, as in fp32,fp16");
   }
@@ -262,6 +266,40 @@ void AddBenchCommands(CLI::App& app, Flags& flags, Command& chosen) {
   history.Formats();
 }
 
+void AddSpeedCommands(CLI::App& app, Flags& flags, Command& chosen) {
+  const auto add = Adder(app, flags, chosen);
+  auto profile = add("profile", ProfileCommand, "Show where a model's time goes, kernel by kernel",
+                     "  ferry profile resnet50.onnx --server board:7070\n"
+                     "  ferry profile bert.onnx --dim batch=1 --dim length=128 --trace bert.json");
+  profile.Model("An ONNX file, a .fg graph or a .ferry module");
+  profile.Inputs();
+  profile.Option("--runs", flags.runs, "N", "Time N runs (default: 2 seconds of them)")
+      ->check(AboveZero());
+  profile.Switch("--all", flags.all, true, "List every kernel in order (default: the slowest 20)");
+  profile.Option("--trace", flags.trace, "OUT.json", "Also write a timeline that Perfetto opens");
+  profile.Compiles();
+  profile.Device("An id, a kind, an agent or labels (default: cpu)")->expected(1);
+  profile.Executes();
+  profile.Json();
+
+  auto tune = add("tune", TuneCommand, "Find faster kernels for a model on one kind of device",
+                  "  ferry tune resnet50.onnx --seconds 120 --device board=rpi5,cpu\n"
+                  "  ferry tune --device board=rpi5,cpu --export rpi5.json\n"
+                  "  ferry tune --import rpi5.json");
+  tune.Model("An ONNX file or a .fg graph")->required(false);
+  tune.Option("--seconds", flags.tune.seconds, "N", "The budget (default: 60)")->check(AboveZero());
+  tune.Inputs();
+  tune.Dims();
+  tune.Device("Every match works at once; they must be of one kind (default: cpu); repeatable");
+  tune.Executes();
+  tune.Json();
+  CLI::Option* import =
+      tune.Option("--import", flags.tune.import_file, "FILE", "First take in these records");
+  tune.Switch("--reset", flags.tune.reset, true, "First forget the device's records")
+      ->excludes(import);
+  tune.Option("--export", flags.tune.export_file, "FILE", "Afterwards write the device's records");
+}
+
 void AddServerCommands(CLI::App& app, Flags& flags, Command& chosen) {
   const auto add = Adder(app, flags, chosen);
   auto devices = add("devices", DevicesCommand, "List the devices of a server, or of this machine",
@@ -379,6 +417,7 @@ int Main(int argc, char** argv) {
   Command command = nullptr;
   AddModelCommands(app, flags, command);
   AddBenchCommands(app, flags, command);
+  AddSpeedCommands(app, flags, command);
   AddServerCommands(app, flags, command);
   AddServingCommands(app, flags, command);
   AddTokenCommands(app, flags, command);

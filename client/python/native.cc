@@ -12,6 +12,7 @@
 #include "client/bench/formats.h"
 #include "client/fleet.h"
 #include "client/history.h"
+#include "client/profile/profile.h"
 #include "client/python/convert.h"
 #include "client/session.h"
 #include "common/module_file.h"
@@ -130,6 +131,12 @@ std::string Bench(Session& session, const nb::dict& arrays, int runs, double rat
       {Unlocked([&] { return session.Bench(feeds.get(), options, model, label); })}, Format::kJson);
 }
 
+std::string Profile(Session& session, const nb::dict& arrays, int runs, nb::handle model_name) {
+  const BorrowedFeeds feeds(arrays);
+  const std::string model = FromText(model_name);
+  return ProfileJson(Unlocked([&] { return session.Profile(feeds.get(), runs, model); }));
+}
+
 void Define(nb::module_& native) {
   using Path = std::filesystem::path;
   using namespace nb::literals;  // NOLINT(google-build-using-namespace)
@@ -160,6 +167,7 @@ void Define(nb::module_& native) {
       .def("outputs", [](const Session& session) { return ToPorts(session.outputs()); })
       .def("run", Run)
       .def("bench", Bench)
+      .def("profile", Profile)
       .def("reset", [](Session& session) { Unlocked([&] { return session.ResetState(); }); })
       .def("set_state", SetState)
       .def("get_state", GetState);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "client/tune/records.h"
 #include "common/status.h"
 #include "rpc/model_version.h"
 #include "rpc/stash.h"
@@ -29,9 +30,9 @@ Module ModuleFor(const Model& model, const std::vector<Match>& devices, Publicat
     OrThrow(PrecisionOf(*module, options.precision == Precision::kFloat16 ? "fp16" : "fp32"));
     return *module;
   }
-  for (const Match& match : devices) options.targets.push_back(OrThrow(TargetFor(match.device)));
+  for (const Match& match : devices) options.targets.push_back(TunedTarget(match.device));
   for (const std::string& name : publication.targets) {
-    options.targets.push_back(OrThrow(ParseTarget(name)));
+    options.targets.push_back(TunedTarget(name));
   }
   return OrThrow(Compile(std::get<ModelSource>(model.contents), options));
 }

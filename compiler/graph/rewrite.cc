@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "common/status.h"
@@ -26,6 +27,13 @@ constexpr size_t kMaxOrigins = 64;
 void InheritOrigins(const Graph& graph, const std::vector<std::vector<Node*>>& successors) {
   const std::vector<bool> live = LiveNodes(graph);
   std::vector<Node*> heirs(live.size());
+  // A node of the model that is still computed somewhere needs no heir.
+  std::set<std::string_view> held;
+  for (const auto& node : graph.nodes()) {
+    if (live[node->id] && !node->inputs.empty())
+      held.insert(node->origins.begin(), node->origins.end());
+  }
+  std::vector<std::pair<Node*, std::string>> bequests;
   for (const auto& node : std::views::reverse(graph.nodes())) {
     if (live[node->id] || node->inputs.empty()) continue;
     Node*& to = heirs[node->id];
@@ -35,9 +43,12 @@ void InheritOrigins(const Graph& graph, const std::vector<std::vector<Node*>>& s
     }
     if (to == nullptr) continue;
     for (const std::string& origin : std::views::reverse(node->origins)) {
-      if (to->origins.size() < kMaxOrigins && std::ranges::count(to->origins, origin) == 0) {
-        to->origins.insert(to->origins.begin(), origin);
-      }
+      if (!held.contains(origin)) bequests.emplace_back(to, origin);
+    }
+  }
+  for (const auto& [to, origin] : bequests) {
+    if (to->origins.size() < kMaxOrigins && std::ranges::count(to->origins, origin) == 0) {
+      to->origins.insert(to->origins.begin(), origin);
     }
   }
 }

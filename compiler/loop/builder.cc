@@ -73,6 +73,12 @@ Buffer Builder::AllocateShared(std::string name, DType dtype, int64_t elements) 
   return buffer;
 }
 
+Buffer Builder::AllocateScratch(std::string name, DType dtype, const Expr& place) {
+  Buffer buffer = NewBuffer(std::move(name), dtype);
+  block_.emplace_back(loop::Allocate{.buffer = buffer, .elements = 0, .scratch_place = place});
+  return buffer;
+}
+
 void Builder::Barrier() { block_.emplace_back(loop::Barrier{}); }
 
 Expr Builder::Shuffle(const Expr& value, int distance) {

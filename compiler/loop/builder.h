@@ -33,6 +33,7 @@ class Builder {
 
   Buffer Allocate(std::string name, DType dtype, int64_t elements);
   Buffer AllocateShared(std::string name, DType dtype, int64_t elements);
+  Buffer AllocateScratch(std::string name, DType dtype, const Expr& place);
   void Barrier();
   Expr Shuffle(const Expr& value, int distance);
   // Casts `value` to the buffer's type.

@@ -222,6 +222,11 @@ void Printer::PrintStmt(const Stmt& stmt) {
         Line(Text(assign.variable) + " = " + value);
       },
       [&](const Allocate& allocate) {
+        if (allocate.scratch_place.defined()) {
+          const std::string place = Text(allocate.scratch_place);
+          return Line(absl::StrFormat("scratch %s: %s from %s", NameOf(allocate.buffer),
+                                      Name(allocate.buffer->dtype), place));
+        }
         Line(absl::StrFormat("%s %s: %s[%d]", allocate.shared ? "shared" : "allocate",
                              NameOf(allocate.buffer), Name(allocate.buffer->dtype),
                              allocate.elements));

@@ -62,6 +62,10 @@ Expr Guard(const Expr& condition, const Expr& expr) {
 }
 
 Expr IfThenElse(const Expr& condition, const Expr& if_true, const Expr& if_false) {
+  // A load that is not wanted gives 0 by itself.
+  if (if_true.opcode() == Opcode::kLoad && if_false.size() == Size(0) &&
+      condition.lanes() <= if_true.lanes())
+    return Guard(condition, if_true);
   return Select(condition, Guard(condition, if_true), Guard(!condition, if_false));
 }
 

@@ -19,7 +19,9 @@ void ForEachExpr(Block& block, const std::function<void(Expr&)>& visit) {
       },
       [&](Declare& declare) { visit(declare.value); },
       [&](Assign& assign) { visit(assign.value); },
-      [&](Allocate&) {},
+      [&](Allocate& allocate) {
+        if (allocate.scratch_place.defined()) visit(allocate.scratch_place);
+      },
       [&](Barrier&) {},
       [&](Shuffle& shuffle) { visit(shuffle.value); },
       [&](Store& store) {

@@ -35,13 +35,16 @@ struct Assign {
   Expr variable, value;
 };
 
-// Memory with unknown contents, which lives to the end of its block. It is small enough for a
-// stack.
+// Memory with unknown contents, which lives to the end of its block. Unless it is in scratch, it is
+// small enough for a stack.
 struct Allocate {
   Buffer buffer;
   int64_t elements;
   // One for all the threads of a task, and not one each.
   bool shared = false;
+  // If defined, its element 0 is this element of a CPU thread's scratch, and `elements` means
+  // nothing. The place may lie outside the scratch, if no element there is touched.
+  Expr scratch_place;
 };
 
 // Waits for all the threads of the task, which must all come here, and then shows each what the
@@ -94,6 +97,8 @@ struct Kernel {
   Block body;
   // On a GPU a task is a workgroup, and the body runs once for each value of this index variable.
   Expr thread;
+  // For each thread of a CPU, as device_agents/cpu/kernel_abi.h describes it.
+  Size scratch_bytes;
 };
 
 // For std::visit.

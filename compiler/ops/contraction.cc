@@ -69,8 +69,11 @@ OpDef PackPanels() {
       })
       .Compute([](const Call& c, const Index& i) {
         const Expr column = i.end()[-3] * c.Int("width") + i.back();
-        return IfThenElse(column < c.In(0).shape.back(),
-                          c.In(0)(Join(DropLast(i, 3), {i.end()[-2], column})), 0);
+        // Read first at a column that is known to exist, so that any reshape's divisions cancel.
+        const Expr inside = loop::IndexVariable("column", c.In(0).shape.back());
+        const Expr element = c.In(0)(Join(DropLast(i, 3), {i.end()[-2], inside}));
+        return IfThenElse(column < c.In(0).shape.back(), Substitute(element, {{inside, column}}),
+                          0);
       });
 }
 
@@ -95,6 +98,7 @@ OpDef PackedMatmul() {
       .Input("a")
       .Input("b")
       .RequiredAttr("columns", AttrKind::kSize)
+      .Attr("config", "")
       .Internal()
       .Pattern(Fusion::kFusableOutput)
       .Type([](const Call& c) {
@@ -181,6 +185,7 @@ OpDef PackedConv() {
       .Input("w")
       .RequiredAttr("taps", AttrKind::kSizes)
       .RequiredAttr("columns", AttrKind::kSize)
+      .Attr("config", "")
       .Internal()
       .Pattern(Fusion::kFusableOutput)
       .Type(PackedConvType)
@@ -204,6 +209,7 @@ OpDef DepthwiseConv() {
   return WindowOp("depthwise_conv", "Convolves each channel of [N, spatial..., C] by [taps..., C].")
       .Input("x")
       .Input("w")
+      .Attr("config", "")
       .Internal()
       .Pattern(Fusion::kFusableOutput)
       .Type([](const Call& c) {
@@ -219,6 +225,26 @@ OpDef DepthwiseConv() {
           return x * c.In(1)(Join(taps, {i.back()}));
         };
         return ReduceWindow(Opcode::kAdd, DepthwiseWindow(c), i, product);
+      });
+}
+
+OpDef MultiplyAdds() {
+  return Op("multiply_adds", "x/2 + 1, `steps` times over: what a device's ceiling is measured by.")
+      .Input("x")
+      .RequiredAttr("steps", AttrKind::kSize)
+      .Internal()
+      .InPlace(0)
+      .Type([](const Call& c) {
+        c.RequireRank(0, 1);
+        c.IntFrom("steps", 1, 512);
+        if (c.In(0).dtype != DType::kFloat32) Fail("%s must be float32", c.Describe(0));
+        return c.Arg(0).type();
+      })
+      .Compute([](const Call& c, const Index& i) {
+        Expr x = c.In(0)(i);
+        for (int64_t step = 0; step < c.Int("steps"); ++step)
+          x = MulAdd(x, loop::Constant(x.dtype(), 0.5), 1);
+        return x;
       });
 }
 
@@ -250,7 +276,8 @@ Window DepthwiseWindow(const Call& c) {
 }
 
 std::vector<OpDef> ContractionOps() {
-  return {Matmul(), Conv(), PackPanels(), PackedMatmul(), PackedConv(), DepthwiseConv()};
+  return {Matmul(),     Conv(),          PackPanels(),  PackedMatmul(),
+          PackedConv(), DepthwiseConv(), MultiplyAdds()};
 }
 
 }  // namespace ferry

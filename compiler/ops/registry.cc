@@ -9,9 +9,10 @@ const std::vector<OpDef>& AllOps() {
   static const std::vector<OpDef> kOps = [] {
     std::vector<OpDef> ops;
     for (const auto family :
-         {StructuralOps, ControlOps, ElementwiseOps, FillOps, MovementOps, BlockOps, PadOps,
-          IndexingOps, ReductionOps, NormOps, LossOps, PoolOps, ResizeOps, ContractionOps, LayerOps,
-          WinogradOps, DeformableOps, SparseOps, BitOps}) {
+         {StructuralOps, ControlOps,      ElementwiseOps, FillOps,        MovementOps,
+          BlockOps,      PadOps,          IndexingOps,    ReductionOps,   NormOps,
+          LossOps,       PoolOps,         ResizeOps,      ContractionOps, LayerOps,
+          WinogradOps,   WinogradStepOps, DeformableOps,  SparseOps,      BitOps}) {
       std::ranges::move(family(), std::back_inserter(ops));
     }
     std::ranges::sort(ops, {}, &OpDef::name);

@@ -32,6 +32,7 @@ std::vector<OpDef> ResizeOps();
 std::vector<OpDef> ContractionOps();
 std::vector<OpDef> LayerOps();
 std::vector<OpDef> WinogradOps();
+std::vector<OpDef> WinogradStepOps();
 std::vector<OpDef> DeformableOps();
 std::vector<OpDef> SparseOps();
 std::vector<OpDef> BitOps();

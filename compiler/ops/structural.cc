@@ -34,8 +34,10 @@ std::vector<TensorType> FusedTypes(const Call& c) {
 }
 
 OpDef Fused() {
-  return Op("fused", "Runs its region as one kernel.")
+  return Op("fused",
+            "Runs its region as one kernel; with `strip_lines`, a chain of the kernels there.")
       .VariadicInput("x", OpDef::Arity::kZeroOrMore)
+      .Attr("strip_lines", 0)
       .Regions(1)
       .Internal()
       .Types(FusedTypes);

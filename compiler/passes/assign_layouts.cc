@@ -71,7 +71,9 @@ class Assigner {
       return moved;
     const bool keeps = (node.op->layout || node.Is("reshape")) &&
                        std::ranges::any_of(inputs, [&](Value v) { return settled_.contains(v); });
-    if (!keeps && !node.Is("packed_conv") && !node.Is("depthwise_conv")) return {};
+    const bool convolves =
+        node.Is("packed_conv") || node.Is("depthwise_conv") || node.Is("winograd_output");
+    if (!keeps && !convolves) return {};
     return Settle(graph.AddCopy(node, inputs).result());
   }
 

@@ -13,7 +13,10 @@ namespace {
 
 using ValueMap = std::map<Value, Value>;
 
-std::vector<std::string> OriginsOf(const Group& group) {
+// A contraction's come first, as a kernel is known by the first.
+std::vector<std::string> OriginsOf(Group group) {
+  std::ranges::stable_partition(
+      group, [](const Node* n) { return n->op->pattern == Fusion::kFusableOutput; });
   std::vector<std::string> origins;
   for (const Node* node : group) {
     for (const std::string& origin : node->origins) {

@@ -8,12 +8,15 @@
 #include <set>
 
 #include "compiler/graph/builder.h"
+#include "compiler/schedule/product.h"
 
 namespace ferry {
 namespace {
 
 // This bounds the depth of a kernel's expressions, and the time to compile it.
 constexpr size_t kMaxGroupNodes = 48;
+// Enough for the query, key and value of attention. More could multiply along a run of views.
+constexpr size_t kMaxViewUses = 4;
 // A convolution reads this few channels well enough in any layout.
 constexpr int64_t kFewChannels = 4;
 
@@ -21,6 +24,7 @@ constexpr int64_t kFewChannels = 4;
 enum class Access : uint8_t {
   kSameIndex,   // Each element once, for the result's element at the same index.
   kSameOffset,  // The same, but through reshapes.
+  kRowsMoved,   // The same, but through one transpose that keeps the last axis.
   kOnce,        // Each element about once.
   kFewTimes,
   kManyTimes,
@@ -63,6 +67,7 @@ bool KeepsRows(const Node& view) {
 Access AccessTo(const Node& node, int input) {
   const Value value = node.inputs[input];
   if (node.Is("reshape")) return Access::kSameOffset;
+  if (node.Is("transpose") && KeepsRows(node)) return Access::kRowsMoved;
   if (node.Is("concat")) return Access::kOnce;
   if (IsGather(node)) return Access::kManyTimes;
   if (node.op->update) return node.op->in_place == input ? Access::kOnce : Access::kManyTimes;
@@ -135,11 +140,13 @@ class Grouper {
     }
     for (const Use& use : uses) {
       Group& group = groups_[use.group];
-      if (!group.empty() && group.back() == &node && !IsView(node)) continue;
+      if (!group.empty() && group.back() == &node && !IsView(node) && !node.Is("concat")) continue;
       if (group.empty() || group.back() != &node) group.push_back(&node);
       for (int i = 0; i < std::ssize(node.inputs); ++i) {
         if (!node.inputs[i]) continue;
-        const Access access = AccessTo(node, i);
+        Access access = AccessTo(node, i);
+        if (access == Access::kRowsMoved && (gpu_ || Worst(uses, use) == access))
+          access = Access::kOnce;
         uses_[node.inputs[i].node().id].push_back(
             {use.group, std::max(access, Worst(uses, use)),
              access <= Access::kSameOffset ? use.frame : &node});
@@ -159,16 +166,27 @@ class Grouper {
     if (use.access == Access::kMemory || groups_[use.group].size() >= kMaxGroupNodes) return false;
     if (gpu_ && !FitsGpu(node, use)) return false;
     if (IsView(node)) return CanView(node, use.access, use_count);
-    if (use.group != first.group || use.frame != first.frame) return false;
-    if (IsAnchor(node)) {
-      // A reduction's loops follow the axes of the kernel's result.
-      const Access hardest =
-          node.op->pattern == Fusion::kReduction ? Access::kSameIndex : Access::kSameOffset;
-      return node.op->pattern != Fusion::kOpaque && use.access <= hardest &&
-             std::ranges::none_of(groups_[use.group], [](const Node* n) { return IsAnchor(*n); });
+    if (node.Is("concat")) {
+      return !gpu_ && use.access == Access::kRows && use_count <= kMaxViewUses &&
+             ReadsInParts(*use.frame, node);
     }
-    if (tail_[node.id]) return use.access <= Access::kSameOffset;
+    if (use.group != first.group || use.frame != first.frame) return false;
+    const bool has_anchor =
+        std::ranges::any_of(groups_[use.group], [](const Node* n) { return IsAnchor(*n); });
+    if (IsAnchor(node)) return !has_anchor && CanAnchor(node, use);
+    if (tail_[node.id])
+      return use.access <= (has_anchor ? Access::kSameOffset : Access::kRowsMoved);
     return use.access <= (node.op->costly ? Access::kOnce : Access::kFewTimes);
+  }
+
+  static bool CanAnchor(const Node& node, const Use& use) {
+    // A reduction's loops follow the axes of the kernel's result.
+    if (node.op->pattern == Fusion::kReduction) return use.access == Access::kSameIndex;
+    if (use.access != Access::kRowsMoved)
+      return node.op->pattern != Fusion::kOpaque && use.access <= Access::kSameOffset;
+    // A contraction can put each of its rows anywhere.
+    return node.op->name.starts_with("packed_") &&
+           use.frame->types[0].shape.back() == node.types[0].shape.back();
   }
 
   bool FitsGpu(const Node& node, const Use& use) const {
@@ -197,9 +215,7 @@ class Grouper {
   }
 
   static bool CanView(const Node& view, Access access, size_t use_count) {
-    // Enough for the query, key and value of attention. More could multiply along a chain.
-    constexpr size_t kMaxUses = 4;
-    if (use_count > kMaxUses) return false;
+    if (use_count > kMaxViewUses) return false;
     if (KeepsRows(view)) return true;
     if (access == Access::kRows) return false;
     if (access == Access::kStrided) return view.Is("transpose") || view.Is("slice");

@@ -10,7 +10,8 @@
 namespace ferry {
 
 // The nodes of one kernel, in the graph's order. Only the last one's result is stored. At most one
-// is an *anchor*: a reduction, or an operator with a generator of its own.
+// is an *anchor*: a reduction, or an operator with a generator of its own. But a contraction may
+// have a concat before it.
 using Group = std::vector<const Node*>;
 
 // In an order in which they can run. Every node but inputs and constants is in a group, and one

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/compile.h"
 #include "compiler/graph/graph.h"
 #include "compiler/target/target.h"
 
@@ -17,13 +18,16 @@ Graph FoldConstants(const Graph& graph);
 // Finds GELU and layer norm in the forms that exporters write them.
 Graph Recognise(const Graph& graph);
 
+// Makes one product of the projections that share an operand, such as attention's three.
+Graph MergeProjections(const Graph& graph);
+
 // Moves constant factors across contractions: from a result into the weights, as for a batch norm,
 // and from an operand to the result, as for attention's scale.
 Graph FoldScales(const Graph& graph);
 
 // Turns matmul and conv into the packed, channels-last forms that have fast kernels, between
 // transposes.
-Graph PackContractions(const Graph& graph, const Target& target);
+Graph PackContractions(const Graph& graph, const Target& target, Precision precision);
 
 // Lets every operator that can follow a convolution's result into its layout do so, whatever layout
 // the graph is written in. That leaves transposes only where a run of such operators begins and
@@ -40,5 +44,10 @@ Graph Fuse(const Graph& graph, const Target& target);
 // Stores the float32 weights and activations of a fused graph as float16. Its kernels still compute
 // in float32, and its inputs and outputs keep their types.
 Graph StoreAsHalf(const Graph& fused);
+
+// On a CPU, joins kernels into chains, where that keeps a large value in cache. A chain is a
+// `fused` node whose region holds the kernels, and Unchain() sets them free again.
+Graph ChainKernels(const Graph& fused, const Target& target);
+Graph Unchain(const Graph& fused);
 
 }  // namespace ferry

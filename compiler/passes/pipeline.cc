@@ -1,5 +1,6 @@
 #include "compiler/passes/pipeline.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/time/clock.h"
@@ -18,17 +19,27 @@ struct Pass {
   bool wanted = true;
 };
 
-std::vector<Pass> PassesFor(const Target& target, Precision precision) {
-  std::vector<Pass> passes = {
+// Those that are the same for every target.
+std::vector<Pass> EarlyPasses() {
+  return {
       // Every later pass knows the primitive operators alone.
       {"legalize", Legalize},
       // Patterns are matched on plain constants and with no idle nodes between their parts.
       {"fold_constants", FoldConstants},
       {"simplify", Simplify},
       {"recognise", Recognise},
+      {"merge_projections", MergeProjections},
       // While the weights still have their output channels on one axis.
       {"fold_scales", FoldScales},
-      {"pack_contractions", [&](const Graph& graph) { return PackContractions(graph, target); }},
+  };
+}
+
+std::vector<Pass> PassesFor(const Target& target, Precision precision, bool narrows) {
+  const auto pack = [&, precision](const Graph& graph) {
+    return PackContractions(graph, target, precision);
+  };
+  const std::vector<Pass> late = {
+      {"pack_contractions", pack},
       // Cancels the changes of layout that legalizing and packing put around each convolution.
       {"assign_layouts", AssignLayouts},
       // Once the axes are where they will stay.
@@ -38,9 +49,12 @@ std::vector<Pass> PassesFor(const Target& target, Precision precision) {
       {"fold_constants", FoldConstants},
       {"fuse", [&](const Graph& graph) { return Fuse(graph, target); }},
       // Only now is it known which values are stored.
-      {"store_as_half", StoreAsHalf, precision == Precision::kFloat16},
+      {"store_as_half", StoreAsHalf, narrows && precision == Precision::kFloat16},
+      {"chain_kernels", [&](const Graph& graph) { return ChainKernels(graph, target); },
+       !target.gpu},
   };
-  std::erase_if(passes, [](const Pass& pass) { return !pass.wanted; });
+  std::vector<Pass> passes = EarlyPasses();
+  std::ranges::copy_if(late, std::back_inserter(passes), &Pass::wanted);
   return passes;
 }
 
@@ -51,9 +65,14 @@ void DumpGraph(const Dump& dump, int step, const std::string& name, const Graph&
 
 }  // namespace
 
+Graph RunEarlyPasses(Graph graph) {
+  for (const Pass& pass : EarlyPasses()) graph = pass.run(graph);
+  return graph;
+}
+
 Graph RunPasses(Graph graph, const Target& target, Precision precision, const Dump& dump,
-                const Progress& progress) {
-  const std::vector<Pass> passes = PassesFor(target, precision);
+                const Progress& progress, bool narrows) {
+  const std::vector<Pass> passes = PassesFor(target, precision, narrows);
   Verify(graph);
   DumpGraph(dump, 0, "imported", graph);
   std::string times;

@@ -16,8 +16,12 @@ namespace ferry {
 using Progress = std::function<void(const std::string& stage, int done, int total)>;
 
 // Takes a model's graph to one of kernels, as Fuse() gives. It verifies and dumps the graph after
-// each pass, and dumps the time that each took.
+// each pass, and dumps the time that each took. Unless it `narrows`, the kernels are those of the
+// precision, but store float32.
 Graph RunPasses(Graph graph, const Target& target, Precision precision, const Dump& dump,
-                const Progress& progress);
+                const Progress& progress, bool narrows = true);
+
+// Takes a model's graph as far as the contractions that a tuner sees.
+Graph RunEarlyPasses(Graph graph);
 
 }  // namespace ferry

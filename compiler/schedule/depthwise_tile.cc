@@ -36,7 +36,7 @@ DepthwiseTile::Row DepthwiseTile::LetRow(loop::Builder& b, const Expr& image, co
   return row;
 }
 
-void DepthwiseTile::Emit(loop::Builder& b, const Row& row, const Expr& first_x, bool interior,
+void DepthwiseTile::Emit(loop::Builder& b, const Row& row, const Expr& first_x, Place place,
                          const Strip& channels) const {
   const auto element = [&](int input, Index index) {
     index.push_back(channels.position());
@@ -56,7 +56,9 @@ void DepthwiseTile::Emit(loop::Builder& b, const Row& row, const Expr& first_x, 
     }
     for (const auto& [column, pixels] : readers) {
       const Expr x = across_.Source(first_x, 0) + column;
-      const Expr inside = interior ? loop::Bool(true) : across_.Contains(x);
+      const Expr inside = place == Place::kInterior ? loop::Bool(true)
+                          : place == Place::kWhole  ? x >= 0
+                                                    : across_.Contains(x);
       if (inside.Is(false)) continue;
       const Index source = {row.image, down_.Source(row.y, tap_row), x};
       const Expr input = b.Let("input", IfThenElse(inside, element(0, source), 0));
@@ -66,7 +68,7 @@ void DepthwiseTile::Emit(loop::Builder& b, const Row& row, const Expr& first_x, 
 
   for (int i = 0; i < pixels_; ++i) {
     const Expr x = first_x + i;
-    b.If(interior ? loop::Bool(true) : x < across_.output, [&] {
+    b.If(place != Place::kAnywhere ? loop::Bool(true) : x < across_.output, [&] {
       const loop::Bindings here = {{place_[0], row.image},
                                    {place_[1], row.y},
                                    {place_[2], x},

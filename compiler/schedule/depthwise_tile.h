@@ -30,8 +30,12 @@ class DepthwiseTile {
   };
   Row LetRow(loop::Builder& b, const Expr& image, const Expr& y) const;
 
-  // Computes and stores a tile. An `interior` one is whole, and reads nothing beside the input.
-  void Emit(loop::Builder& b, const Row& row, const Expr& first_x, bool interior,
+  // What is known of a tile. A `whole` one ends within the result and reads nothing to the right of
+  // the input; an `interior` one reads nothing to its left either.
+  enum class Place : uint8_t { kAnywhere, kWhole, kInterior };
+
+  // Computes and stores a tile.
+  void Emit(loop::Builder& b, const Row& row, const Expr& first_x, Place place,
             const Strip& channels) const;
 
  private:

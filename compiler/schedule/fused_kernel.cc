@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "absl/strings/str_join.h"
+#include "compiler/graph/builder.h"
 #include "compiler/loop/rewrite.h"
 
 namespace ferry {
@@ -32,6 +34,12 @@ class Inliner {
     return element;
   }
 
+  std::vector<Index> PlacesOf(Value value) {
+    std::vector<Index> places;
+    for (const auto& [index, element] : built_[value]) places.push_back(index);
+    return places;
+  }
+
  private:
   Expr Build(Value value, const Index& index) {
     const Node& node = value.node();
@@ -53,7 +61,13 @@ class Inliner {
 
 // Multiply-adds count as two, and all else as one.
 Size FlopsOf(const Node& node) {
+  // About what a transform takes for each point of a tile.
+  constexpr int kWinogradFlops = 8;
+  if (node.Is("fused")) return FusedKernel(node).Flops();
+  if (node.Is("winograd_output")) return kWinogradFlops * Product(node.inputs[0].shape());
   Size elements = Product(node.types[0].shape);
+  if (node.Is("winograd_input")) return kWinogradFlops * elements;
+  if (node.Is("multiply_adds")) return 2 * Call(node).Int("steps") * elements;
   if (node.Is("packed_matmul") || node.Is("packed_conv")) {
     return 2 * elements * node.inputs[1].shape().end()[-2];
   }
@@ -66,10 +80,18 @@ Size FlopsOf(const Node& node) {
   return node.op->pattern <= Fusion::kBroadcast ? elements : 0;
 }
 
+std::vector<int> StorageForEach(const Node& fused) {
+  std::vector<int> storages(fused.inputs.size() + 1);
+  std::iota(storages.begin(), storages.end(), 0);
+  return storages;
+}
+
 }  // namespace
 
 FusedKernel::FusedKernel(const Node& fused, std::vector<int> storages)
-    : body_(fused.regions[0]), storages_(std::move(storages)) {
+    : body_(fused.regions[0]),
+      strip_lines_(Call(fused).Int("strip_lines")),
+      storages_(std::move(storages)) {
   std::map<int, loop::Buffer> by_storage;
   for (size_t i = 0; i < storages_.size(); ++i) {
     const bool is_input = i < body_.inputs().size();
@@ -81,9 +103,35 @@ FusedKernel::FusedKernel(const Node& fused, std::vector<int> storages)
     }
     operands_.push_back(buffer);
   }
+  FindAnchor();
+}
+
+FusedKernel::FusedKernel(const Node& fused, std::vector<loop::Buffer> operands)
+    : body_(fused.regions[0]), strip_lines_(0), operands_(std::move(operands)) {
+  FindAnchor();
+}
+
+FusedKernel::FusedKernel(const Node& fused) : FusedKernel(fused, StorageForEach(fused)) {}
+
+void FusedKernel::FindAnchor() {
+  std::vector<bool> in_tail(body_.nodes().size());
   for (const auto& node : body_.nodes()) {
     if (node->op->pattern >= Fusion::kReduction && node->op->compute) anchor_ = node.get();
   }
+  for (const auto& node : body_.nodes()) {
+    in_tail[node->id] = node.get() == anchor_ || std::ranges::any_of(node->inputs, [&](Value v) {
+                          return v && in_tail[v.node().id];
+                        });
+    if (in_tail[node->id] && node->Is("transpose")) transposes_.push_back(node.get());
+  }
+}
+
+std::vector<const Node*> FusedKernel::links() const {
+  std::vector<const Node*> kernels;
+  for (const auto& node : body_.nodes()) {
+    if (node->Is("fused")) kernels.push_back(node.get());
+  }
+  return kernels;
 }
 
 size_t FusedKernel::PlaceOf(const loop::Buffer& buffer) const {
@@ -107,8 +155,23 @@ Expr FusedKernel::Element(Value value, const Index& index) const {
   return Inliner(*this, {}).Element(value, index);
 }
 
+std::vector<Index> FusedKernel::ReadsOf(Value input, const Index& index) const {
+  Inliner inliner(*this, {});
+  inliner.Element(result(), index);
+  return inliner.PlacesOf(input);
+}
+
 Expr FusedKernel::Tail(const Expr& offset, const Expr& anchor_element) const {
-  return Inliner(*this, anchor_element).Element(result(), Unflatten(offset, result().shape()));
+  return Inliner(*this, anchor_element)
+      .Element(result(), Unflatten(ResultOffset(offset), result().shape()));
+}
+
+Expr FusedKernel::ResultOffset(Expr offset) const {
+  for (const Node* transpose : transposes_) {
+    const Index index = Unflatten(offset, transpose->inputs[0].shape());
+    offset = Flatten(Permute(index, OrderOf(*transpose)), transpose->types[0].shape);
+  }
+  return offset;
 }
 
 std::vector<Assignment> FusedKernel::Assignments() const {
@@ -133,6 +196,11 @@ std::vector<Assignment> FusedKernel::Assignments() const {
 std::string FusedKernel::Name() const {
   constexpr size_t kMaxParts = 5;
   std::vector<std::string> parts;
+  for (const Node* node : links()) {
+    const FusedKernel link(*node);
+    parts.push_back(link.anchor() != nullptr ? link.anchor()->op->name : link.Name());
+  }
+  if (!parts.empty()) return absl::StrJoin(parts, "_then_");
   for (const auto& node : body_.nodes()) {
     const bool dull = !node->op->compute || node->Is("reshape");
     if (dull || std::ranges::count(parts, node->op->name) != 0) continue;
@@ -148,8 +216,16 @@ Size FusedKernel::Flops() const {
 }
 
 Size FusedKernel::Bytes() const {
-  Size total = 0;
-  for (const loop::Buffer& operand : operands_) total = total + BytesOf(operand);
+  const auto users = UsersOf(body_);
+  Size total = BytesOf(output());
+  for (const auto& [name, input] : body_.inputs()) {
+    Size elements = Product(input.shape());
+    // Of a table, only what is picked.
+    const Node* user = users[input.node().id].size() == 1 ? users[input.node().id][0] : nullptr;
+    if (user != nullptr && (user->Is("gather") || user->Is("slice")) && user->inputs[0] == input)
+      elements = Min(elements, Product(user->types[0].shape));
+    total = total + elements * ByteWidth(input.dtype());
+  }
   return total;
 }
 

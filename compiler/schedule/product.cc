@@ -1,5 +1,7 @@
 #include "compiler/schedule/product.h"
 
+#include <algorithm>
+
 #include "compiler/loop/rewrite.h"
 #include "compiler/ops/contraction.h"
 
@@ -59,13 +61,44 @@ Operands ConvOperands(const Call& c) {
   return o;
 }
 
+std::vector<int64_t> SeamsOf(const Node& contraction) {
+  const Node* concat = contraction.inputs[0].From("concat");
+  if (concat == nullptr) return {};
+  std::vector<int64_t> seams;
+  for (int64_t end = 0; const Value& part : concat->inputs)
+    seams.push_back(end += part.shape().back().offset());
+  seams.pop_back();
+  return seams;
+}
+
 }  // namespace
+
+bool ReadsInParts(const Node& contraction, const Node& concat) {
+  // Each part has an inner loop of its own.
+  constexpr size_t kMostParts = 6;
+  const bool is_product = contraction.Is("packed_matmul") ||
+                          (contraction.Is("packed_conv") && contraction.inputs[1].shape()[0] == 1);
+  const auto is_whole = [](Value part) {
+    return part.shape().back().constant() > 0 && part.shape().back() % kDepthGrain == 0;
+  };
+  return is_product && contraction.inputs[0] == concat.result() &&
+         Call(concat).Axis("axis") == concat.result().rank() - 1 &&
+         concat.inputs.size() <= kMostParts && std::ranges::all_of(concat.inputs, is_whole);
+}
 
 loop::Bindings MatrixProduct::At(const Expr& batch_value, const Index& depth_values) const {
   loop::Bindings bindings = {{batch, batch_value}};
   for (size_t axis = 0; axis < depth_values.size(); ++axis)
     bindings.emplace_back(depth.variables[axis], depth_values[axis]);
   return bindings;
+}
+
+MatrixProduct MatrixProduct::RowsFrom(const Expr& first, const Size& count) const {
+  MatrixProduct part = *this;
+  part.row = IndexVariable("row", count);
+  for (Expr* expr : {part.depth.exprs.data(), &part.result, &part.offset})
+    *expr = Substitute(*expr, {{row, first + part.row}});
+  return part;
 }
 
 MatrixProduct AsMatrixProduct(const FusedKernel& fused) {
@@ -91,9 +124,10 @@ MatrixProduct AsMatrixProduct(const FusedKernel& fused) {
           .panels = fused.BufferOf(anchor.inputs[1]),
           .panel_width = static_cast<int>(panels.back().offset()),
           .panel_stride = panels.back() * panels.end()[-2],
+          .seams = SeamsOf(anchor),
           .sum = sum,
           .result = fused.Tail(o.offset, sum),
-          .offset = o.offset};
+          .offset = fused.ResultOffset(o.offset)};
 }
 
 }  // namespace ferry

@@ -6,35 +6,15 @@
 
 #include "compiler/schedule/cpu/generators.h"
 #include "compiler/schedule/cpu/tile.h"
-#include "compiler/schedule/depthwise_tile.h"
 #include "compiler/schedule/gpu/generators.h"
 #include "compiler/schedule/gpu/tile.h"
 #include "compiler/schedule/gpu/windows.h"
+#include "compiler/schedule/kernel_class.h"
+#include "compiler/schedule/multiply_adds.h"
 #include "compiler/schedule/update.h"
 
 namespace ferry {
 namespace {
-
-enum class KernelClass : uint8_t { kContraction, kDepthwise, kLoopNest };
-
-bool IsEmpty(Value value) { return Product(value.shape()) == 0; }
-
-KernelClass Classify(const FusedKernel& fused, const Target& target) {
-  const Node* anchor = fused.anchor();
-  if (anchor == nullptr || anchor->op->pattern != Fusion::kFusableOutput ||
-      std::ranges::any_of(anchor->inputs, IsEmpty)) {
-    return KernelClass::kLoopNest;
-  }
-  if (anchor->Is("depthwise_conv")) {
-    return DepthwiseTile::Suits(*anchor) ? KernelClass::kDepthwise : KernelClass::kLoopNest;
-  }
-  // A graph may come with panels that were packed for another target.
-  const Value panels = anchor->inputs[1];
-  const int64_t width = panels.shape().back().offset();
-  const bool suits =
-      target.gpu ? gpu::IsPanelWidth(width) : cpu::IsPanelWidth(target, panels.dtype(), width);
-  return suits && panels.constant() == nullptr ? KernelClass::kContraction : KernelClass::kLoopNest;
-}
 
 std::vector<loop::Kernel> Generate(const FusedKernel& fused, const Target& target,
                                    Schedules schedules) {
@@ -45,6 +25,9 @@ std::vector<loop::Kernel> Generate(const FusedKernel& fused, const Target& targe
                   : cpu::GenerateContraction(fused, target)};
     case KernelClass::kDepthwise:
       return {gpu ? gpu::GenerateDepthwise(fused, *gpu) : cpu::GenerateDepthwise(fused, target)};
+    case KernelClass::kWinograd: return {cpu::GenerateWinograd(fused, target)};
+    case KernelClass::kChain: return {cpu::GenerateChain(fused, target)};
+    case KernelClass::kMultiplyAdds: return {GenerateMultiplyAdds(fused, target)};
     default:
       return gpu ? gpu::GenerateLoopNests(fused, *gpu)
                  : std::vector{cpu::GenerateLoopNest(fused, target)};
@@ -61,7 +44,7 @@ void DropUnusedBuffers(loop::Kernel& kernel) {
 
 std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& target,
                                       Schedules schedules) {
-  if (IsEmpty(fused.result())) return {};
+  if (Product(fused.result().shape()) == 0) return {};
   std::vector<ScheduledKernel> kernels;
   for (loop::Kernel& kernel : Generate(fused, target, schedules)) {
     DropUnusedBuffers(kernel);
@@ -75,6 +58,10 @@ std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& ta
     kernels.push_back(*std::move(steps));
   }
   return kernels;
+}
+
+bool IsPanelWidth(const Target& target, DType dtype, int64_t width) {
+  return target.gpu ? gpu::IsPanelWidth(width) : cpu::IsPanelWidth(target, dtype, width);
 }
 
 int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& columns) {

@@ -41,5 +41,7 @@ std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& ta
 
 // The columns in each panel of the right operand, for a product of this size.
 int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& columns);
+// Whether the target has a fast kernel for panels of this width.
+bool IsPanelWidth(const Target& target, DType dtype, int64_t width);
 
 }  // namespace ferry

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -77,6 +78,9 @@ struct Target {
   double load_cost = 0.05;
   int64_t l1_bytes = 0;
   int64_t l2_bytes = 0;
+
+  // For any kind: the configs that were found to be fastest, as text, by TuningKey().
+  std::map<std::string, std::string> tuning;
 
   bool Has(std::string_view feature) const;
   int Lanes(DType dtype) const { return vector_bytes / ByteWidth(dtype); }

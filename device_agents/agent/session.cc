@@ -73,6 +73,9 @@ class Session : public ServerSession {
       } else if (request.has_state()) {
         call.mutable_state()->Swap(request.mutable_state());
         PassOnOutputs(Execute(call, "state", device_, call.state().limits()));
+      } else if (request.has_profile()) {
+        call.mutable_profile()->Swap(request.mutable_profile());
+        Write(Execute(call, "profile", DeviceQueue::kWholeMachine, call.profile().limits()));
       } else {
         call.mutable_bench()->Swap(request.mutable_bench());
         Write(Execute(call, "bench", DeviceQueue::kWholeMachine, call.bench().limits()));

@@ -48,6 +48,7 @@ class Worker {
       case WorkerRequest::kStage: return Stage(request.stage());
       case WorkerRequest::kRun: return Run(request.run());
       case WorkerRequest::kBench: return Bench(request.bench());
+      case WorkerRequest::kProfile: return Profile(request.profile());
       case WorkerRequest::kState: return State(request.state());
       case WorkerRequest::KIND_NOT_SET: Bug("an empty request to a worker");
     }
@@ -122,6 +123,31 @@ class Worker {
     for (const Bytes& bytes : following) channel_.SendBytes(bytes.view());
   }
 
+  // The agent cannot see one execution end and the next begin, but the runtime looks for
+  // cancellation in between, and as it keeps a pace. Each message wakes the agent, so there are
+  // few.
+  CallOptions ForManyRuns(const proto::CallLimits& limits) {
+    CallOptions options = ToCallOptions(limits);
+    if (!limits.has_timeout_ns()) return options;
+    options.cancelled = [this, last = MonotonicTime()]() mutable {
+      if (MonotonicTime() - last >= kHeartbeatInterval) {
+        proto::WorkerReply reply;
+        reply.mutable_heartbeat();
+        channel_.Send(reply);
+        last = MonotonicTime();
+      }
+      return false;
+    };
+    return options;
+  }
+
+  void Profile(const proto::ProfileRequest& request) {
+    SessionReply reply;
+    *reply.mutable_profiled() = ToReply(OrThrow(executable_->Profile(
+        TakeInputs(request.inputs()), request.runs(), ForManyRuns(request.limits()))));
+    Reply(std::move(reply));
+  }
+
   void Bench(const proto::BenchRequest& request) {
     BenchOptions bench = ToBenchOptions(request);
     std::optional<Conditions> conditions;
@@ -129,24 +155,8 @@ class Worker {
     bench.on_samples = [&](std::span<const double> samples) {
       SendSamples(samples, std::exchange(conditions, std::nullopt));
     };
-    CallOptions options = ToCallOptions(request.limits());
-    // The agent cannot see one execution end and the next begin, but the runtime looks for
-    // cancellation in between, and as it keeps a pace. Each message wakes the agent, so there are
-    // few.
-    if (request.limits().has_timeout_ns()) {
-      options.cancelled = [this, last = MonotonicTime()]() mutable {
-        if (MonotonicTime() - last >= kHeartbeatInterval) {
-          proto::WorkerReply reply;
-          reply.mutable_heartbeat();
-          channel_.Send(reply);
-          last = MonotonicTime();
-        }
-        return false;
-      };
-    }
-
-    const BenchResult result =
-        OrThrow(executable_->Bench(TakeInputs(request.inputs()), bench, options));
+    const BenchResult result = OrThrow(
+        executable_->Bench(TakeInputs(request.inputs()), bench, ForManyRuns(request.limits())));
     SessionReply reply;
     reply.mutable_benched()->set_first_run_ns(absl::ToInt64Nanoseconds(result.first_run));
     reply.mutable_benched()->set_peak_memory_bytes(result.peak_memory_bytes);

@@ -6,6 +6,7 @@
 
 #include "common/cpu_models.h"
 #include "common/host_cpu.h"
+#include "common/parallel.h"
 #include "common/status.h"
 #include "device_agents/cpu/huge_pages.h"
 #include "device_agents/cpu/processor.h"
@@ -20,6 +21,7 @@ namespace {
 using Kind = Program::Buffer::Kind;
 
 constexpr int kMaxThreads = 1024;
+constexpr int64_t kLargeWeights = 16 << 20;
 
 // Roughly that of one core. It decides only how finely a launch is split.
 constexpr Pace kCorePace = {.flops = 50, .bytes = 20};
@@ -71,10 +73,12 @@ class CpuEngine final : public Engine {
     const absl::Duration start = MonotonicTime();
     const KernelFloatMode mode;
     BindBuffers(plan, inputs, outputs);
+    absl::Duration last = start;
     for (size_t step = 0; step < plan.launches.size(); ++step) {
-      const absl::Duration before = step_times.empty() ? start : MonotonicTime();
       Launch(plan, step, watchdog);
-      if (!step_times.empty()) step_times[step] = MonotonicTime() - before;
+      if (step_times.empty()) continue;
+      const absl::Duration now = MonotonicTime();
+      step_times[step] = now - std::exchange(last, now);
     }
     watchdog.Check();
     return MonotonicTime() - start;
@@ -117,9 +121,11 @@ class CpuEngine final : public Engine {
     }
     RequireMemory(bytes, 0, "the model's weights");
     weights_ = AllocateHugePages(bytes);
-    for (const auto& [blob, offset] : offsets) {
-      CopyBlob(blobs[blob], weights_.mutable_data() + offset);
-    }
+    // Most of the time goes on the system's clearing of pages, which a second thread shares.
+    const std::vector<std::pair<uint32_t, int64_t>> copies(offsets.begin(), offsets.end());
+    ForEachInParallel(copies.size(), /*threads=*/bytes > kLargeWeights ? 2 : 1, [&](size_t i) {
+      CopyBlob(blobs[copies[i].first], weights_.mutable_data() + copies[i].second);
+    });
     for (size_t i = 0; i < addresses_.size(); ++i) {
       const Program::Buffer& buffer = program_.buffers[i];
       if (buffer.kind != Kind::kConstant) continue;
@@ -160,6 +166,8 @@ class CpuEngine final : public Engine {
       void* address = addresses_[launch.buffers[i]];
       if (arguments[i] != address) arguments[i] = address;
     }
+    for (int thread = 0; sizes.has_scratch && thread < threads(); ++thread)
+      std::fill_n(scratch_ + (thread * scratch_stride_), sizeof(int64_t), std::byte{0});
     alignas(kSharingDistance) uint32_t error = 0;
     // All that a worker reads is in this closure, so that it fetches one cache line.
     const auto body = [kernel = kernels_[launch.kernel], buffers = arguments.data(),

@@ -5,6 +5,7 @@
 
 #include "device_agents/runtime/bench.h"
 #include "device_agents/runtime/control.h"
+#include "device_agents/runtime/profile.h"
 #include "device_agents/runtime/state.h"
 
 namespace ferry {
@@ -65,6 +66,19 @@ class ControlledExecutable final : public Executable {
     });
   }
 
+  absl::StatusOr<ProfileResult> Profile(std::span<const Tensor> inputs, int runs,
+                                        const CallOptions& options) override {
+    const auto timed = [&](TimedRun& run) {
+      run.control_time = Execute(inputs, options, &run).device_time;
+      for (const StepProfile& step : run.steps) run.control_time -= step.time;
+    };
+    return InTurn(options, [&] {
+      return RunProfile(
+          runs, program_.launches.size(), [&] { return Execute(inputs, options).device_time; },
+          timed);
+    });
+  }
+
   absl::Status WriteState(size_t link, const Tensor& value, const CallOptions& options) override {
     return InTurn(options, [&] {
       state_.Prepare(link, value);
@@ -87,7 +101,8 @@ class ControlledExecutable final : public Executable {
   }
 
   // Gives all the outputs, each with memory of its own, and the time from start to end.
-  RunResult Execute(std::span<const Tensor> given, const CallOptions& options) {
+  RunResult Execute(std::span<const Tensor> given, const CallOptions& options,
+                    TimedRun* timed = nullptr) {
     const absl::Duration start = MonotonicTime();
     const std::vector<Tensor> inputs =
         links_.empty() ? std::vector(given.begin(), given.end()) : state_.Complete(given);
@@ -98,7 +113,7 @@ class ControlledExecutable final : public Executable {
     whole.StartExecution();
     part.StartExecution();
     const auto run_segment = [&](uint32_t index, std::span<const Tensor> in) {
-      return RunSegment(index, in, part);
+      return RunSegment(index, in, part, timed);
     };
     std::vector<Tensor> outputs = RunControl(*program_.control, inputs, run_segment, whole);
 
@@ -118,8 +133,8 @@ class ControlledExecutable final : public Executable {
     return {std::move(outputs), MonotonicTime() - start};
   }
 
-  std::vector<Tensor> RunSegment(uint32_t index, std::span<const Tensor> inputs,
-                                 Watchdog& watchdog) {
+  std::vector<Tensor> RunSegment(uint32_t index, std::span<const Tensor> inputs, Watchdog& watchdog,
+                                 TimedRun* timed) {
     if (index >= program_.segments.size()) InvalidManifest("it calls a segment that it lacks");
     const Program& segment = program_.segments[index];
     const Plan& plan = loaded_->PlanFor(segment, inputs);
@@ -127,7 +142,9 @@ class ControlledExecutable final : public Executable {
     outputs.reserve(plan.output_dims.size());
     for (const Port& port : segment.signature.outputs())
       outputs.emplace_back(port.dtype, plan.output_dims[outputs.size()]);
-    loaded_->engine().Execute(plan, inputs, outputs, watchdog, {});
+    std::vector<absl::Duration> times(timed != nullptr ? plan.launches.size() : 0);
+    loaded_->engine().Execute(plan, inputs, outputs, watchdog, times);
+    if (timed != nullptr) timed->Add(plan, times);
     most_passed_bytes_ = std::max(most_passed_bytes_, BytesIn(inputs) + BytesIn(outputs));
     return outputs;
   }

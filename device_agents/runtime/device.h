@@ -119,6 +119,25 @@ struct BenchResult {
   absl::Duration queue_time;
 };
 
+// One launch of the program, over all its calls in a run.
+struct StepProfile {
+  absl::Duration time;
+  int64_t calls = 0;
+  double flops = 0;
+  double bytes = 0;
+};
+
+// Each time is a mean over the middle half of the runs.
+struct ProfileResult {
+  std::vector<StepProfile> steps;
+  // What a branch, a loop or a serial operator takes beside the launches.
+  absl::Duration control_time;
+  // Of runs whose launches are not timed, which take turns with the others.
+  absl::Duration total_time;
+  // Of each kind.
+  int runs = 0;
+};
+
 // Calls may come from several threads, and take turns. Inputs are in the order of the manifest's,
 // and are checked against it.
 class Executable {
@@ -138,11 +157,9 @@ class Executable {
   virtual absl::StatusOr<BenchResult> Bench(std::span<const Tensor> inputs,
                                             const BenchOptions& bench,
                                             const CallOptions& options) = 0;
-  // The median time of each step of the chosen variant's program, over `runs` runs that follow an
-  // untimed one.
-  virtual absl::StatusOr<std::vector<absl::Duration>> Profile(std::span<const Tensor> /*inputs*/,
-                                                              int /*runs*/,
-                                                              const CallOptions& /*options*/) {
+  // Times each launch of the chosen variant. With 0 `runs`, it takes a couple of seconds.
+  virtual absl::StatusOr<ProfileResult> Profile(std::span<const Tensor> /*inputs*/, int /*runs*/,
+                                                const CallOptions& /*options*/) {
     return absl::UnimplementedError("this device cannot time single steps");
   }
 

@@ -9,8 +9,8 @@
 #include "common/status.h"
 #include "device_agents/runtime/bench.h"
 #include "device_agents/runtime/controlled_executable.h"
+#include "device_agents/runtime/profile.h"
 #include "device_agents/runtime/state.h"
-#include "device_agents/runtime/statistics.h"
 #include "device_agents/runtime/variant.h"
 
 namespace ferry {
@@ -60,22 +60,16 @@ class LocalExecutable final : public Executable {
     });
   }
 
-  absl::StatusOr<std::vector<absl::Duration>> Profile(std::span<const Tensor> inputs, int runs,
-                                                      const CallOptions& options) override {
+  absl::StatusOr<ProfileResult> Profile(std::span<const Tensor> inputs, int runs,
+                                        const CallOptions& options) override {
     return Catch([&] {
-      if (runs < 1) Fail("the count of runs is %d, but must be at least 1", runs);
       Call call(*this, inputs, options);
-      call.Execute();
       std::vector<absl::Duration> times(program_.launches.size());
-      std::vector<std::vector<double>> samples(times.size());
-      for (int run = 0; run < runs; ++run) {
+      const auto timed = [&](TimedRun& run) {
         call.Execute(times);
-        for (size_t i = 0; i < times.size(); ++i) {
-          samples[i].push_back(absl::ToDoubleNanoseconds(times[i]));
-        }
-      }
-      for (size_t i = 0; i < times.size(); ++i) times[i] = absl::Nanoseconds(Median(samples[i]));
-      return times;
+        run.Add(call.plan(), times);
+      };
+      return RunProfile(runs, times.size(), [&] { return call.Execute(); }, timed);
     });
   }
 

@@ -71,6 +71,7 @@ void PlanLaunches(const Program& program, const Evaluator& sizes, Plan& plan) {
     planned.tasks = sizes.Count(launch.tasks);
     planned.flops = std::max<int64_t>(sizes.Value(launch.flops), 0);
     planned.bytes = std::max<int64_t>(sizes.Value(launch.bytes), 0);
+    planned.has_scratch = sizes.Count(launch.scratch_bytes) > 0;
     plan.scratch_bytes = std::max(plan.scratch_bytes, sizes.Count(launch.scratch_bytes));
   }
 }

@@ -19,6 +19,7 @@ struct Plan {
     int64_t tasks = 0;
     int64_t flops = 0;
     int64_t bytes = 0;
+    bool has_scratch = false;
   };
 
   // What it is a plan of: a whole program, or a segment.

@@ -7,7 +7,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 # Each is served as /static/NAME, but for index.html.
 set(web_files
   compare.js dom.js fleet.js format.js history.js hub.js icon.svg index.html live.js main.js
-  models.js plot.js style.css trend.js)
+  models.js plot.js profiles.js roofline.js style.css trend.js)
 foreach(file IN LISTS web_files)
   string(MAKE_C_IDENTIFIER web_${file} name)
   ferry_embed(ferry_${name} ${name} web/${file})

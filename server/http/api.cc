@@ -179,6 +179,39 @@ Response GetLatest(const Call& call) {
   return PrintableResponse({{"records", records}});
 }
 
+Response GetProfiles(const Call& call) {
+  const auto entry = [](const ProfileEntry& e) -> Json {
+    return {
+        {"sequence", e.sequence}, {"model", e.model}, {"device", e.device}, {"threads", e.threads}};
+  };
+  return PrintableResponse({{"profiles", ArrayOf(ListProfiles(call.hub.database), entry)}});
+}
+
+Response GetProfile(const Call& call) {
+  int64_t sequence = 0;
+  if (!absl::SimpleAtoi(ValueOf(call.request.query, "sequence"), &sequence))
+    Fail("name a profile with ?sequence=N; /api/profiles lists them");
+  const auto bandwidth = [](const proto::Ceiling::Bandwidth& b) -> Json {
+    return {{"working_set_bytes", b.working_set_bytes()}, {"gb_per_s", b.gb_per_s()}};
+  };
+  const auto kernel = [](const proto::KernelProfile& k) -> Json {
+    return {{"name", k.name()},   {"nodes", ArrayOf(k.nodes(), std::identity())},
+            {"ms", k.ms()},       {"calls", k.calls()},
+            {"flops", k.flops()}, {"bytes", k.bytes()},
+            {"bound", k.bound()}, {"ceiling_share", k.ceiling_share()}};
+  };
+  const proto::Profile profile = ReadProfile(call.hub.database, sequence);
+  const proto::Ceiling& ceiling = profile.ceiling();
+  return PrintableResponse(
+      {{"time_ms", profile.time_ms()},
+       {"user", profile.user()},
+       {"total_ms", profile.total_ms()},
+       {"warnings", ArrayOf(profile.warnings(), std::identity())},
+       {"ceiling",
+        {{"gflops", ceiling.gflops()}, {"bandwidths", ArrayOf(ceiling.bandwidths(), bandwidth)}}},
+       {"kernels", ArrayOf(profile.kernels(), kernel)}});
+}
+
 Response GetRoutes(const Call& /*call*/) {
   const auto name = [](const Route& route) { return route.method + " " + route.path; };
   return PrintableResponse({{"routes", ArrayOf(Routes(), name)}});

@@ -12,6 +12,8 @@ Response GetModels(const Call& call);
 Response GetServed(const Call& call);
 Response GetHistory(const Call& call);
 Response GetLatest(const Call& call);
+Response GetProfiles(const Call& call);
+Response GetProfile(const Call& call);
 Response GetRoutes(const Call& call);
 
 }  // namespace ferry::http

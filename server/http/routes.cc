@@ -30,6 +30,8 @@ std::vector<Route> Routes() {
       {"GET", "/api/history", Need::kUse, GetHistory},
       {"GET", "/api/latest", Need::kUse, GetLatest},
       {"GET", "/api/served", Need::kUse, GetServed},
+      {"GET", "/api/profiles", Need::kUse, GetProfiles},
+      {"GET", "/api/profile", Need::kUse, GetProfile},
       {"GET", "/api/routes", Need::kUse, GetRoutes},
       {"GET", "/metrics", Need::kUse, GetMetrics},
       {"POST", "/sign-in", Need::kUse, SignIn, TokenOfForm},

@@ -53,7 +53,13 @@ std::vector<std::vector<std::string>> Migrations() {
       "INSERT INTO catalogue VALUES (0)",
       "CREATE TABLE hubs (id TEXT PRIMARY KEY, seen BIGINT NOT NULL, followed BIGINT NOT NULL)",
   };
-  return {lab, serving};
+  const std::vector<std::string> profiling = {
+      // `info` is a Profile.
+      R"(CREATE TABLE profiles (
+           sequence BIGINT PRIMARY KEY, model TEXT NOT NULL, device TEXT NOT NULL,
+           threads BIGINT NOT NULL, info BLOB NOT NULL))",
+  };
+  return {lab, serving, profiling};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "rpc/history.h"
 #include "server/store/database.h"
+#include "server/store/stored_profiles.h"
 
 namespace ferry {
 
@@ -17,6 +18,7 @@ class StoredHistory : public History {
   void Add(const proto::BenchRecord& record, const Module* module) override;
   std::vector<proto::BenchRecord> Find(const proto::RecordQuery& query) override;
   Module Fetch(const std::string& module_hash) override;
+  void AddProfile(const proto::Profile& profile) override { StoreProfile(database_, profile); }
 
   // Every model that has a record, in order.
   std::vector<std::string> Models();

@@ -5,6 +5,8 @@ ferry_library(ferry_differential
 ferry_test(backend_test
   SOURCES
     backend.cc
+    chains_test.cc
+    configs_test.cc
     kernels_test.cc
     limits_test.cc
     operators_test.cc

@@ -116,6 +116,7 @@ class OneBaseline : public History {
     record.set_ci95_high_ms(10);
     return {record};
   }
+  void AddProfile(const proto::Profile& /*profile*/) override {}
   Module Fetch(const std::string& /*module_hash*/) override { return {}; }
 };
 

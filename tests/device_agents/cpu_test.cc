@@ -32,6 +32,7 @@ void* operator new(size_t size) {
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+#include "tests/device_agents/step_times.h"
 
 namespace ferry {
 namespace {
@@ -221,9 +222,9 @@ TEST(CpuDevice, BenchReportsSamplesAndMemory) {
 
 TEST(CpuDevice, ProfileTimesEachStep) {
   const auto executable = Load(AddModule({1}));
-  EXPECT_THAT(OrThrow(executable->Profile(Ramp(1009), 3, {})),
+  EXPECT_THAT(StepTimes(executable->Profile(Ramp(1009), 3, {})),
               ElementsAre(testing::Gt(absl::ZeroDuration()), testing::Gt(absl::ZeroDuration())));
-  ExpectError(executable->Profile(Ramp(1), 0, {}), StatusCode::kInvalidArgument, {"at least 1"});
+  ExpectError(executable->Profile(Ramp(1), -1, {}), StatusCode::kInvalidArgument, {"from 1 to"});
 }
 
 TEST(CpuDevice, RefusesARunTooLargeForMemoryAndCarriesOn) {

@@ -7,8 +7,10 @@ import signal
 import subprocess
 
 import pytest
+from onnx import helper
 from selenium.webdriver.support.select import Select
 
+from tests.client import models
 from tests.server.lab import eventually
 from tests.server.web import (
     DIGITS,
@@ -322,3 +324,24 @@ def test_served_models_show_their_replicas_and_their_traffic(page, lab, hub, cli
     assert "digits version 1" in page.text("#served h2")
     assert source in page.text("#served")
     assert page.texts("#served img") == []
+
+
+def test_a_profile_is_drawn_as_a_timeline_and_a_roofline(lab, page, cli):
+    hub = lab.start_hub(*HTTP)
+    lab.join("a")
+    page.open(hub, "#profiles")
+    eventually(lambda: "There is no profile" in page.text("main"))
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["h"], SCRIPT),
+        helper.make_node("Softmax", ["h"], ["y"], "last"),
+    ]
+    ports = {"x": ("float32", [9, 48])}, {"y": ("float32", None)}
+    path = models.save(models.model(nodes, *ports, {"w": models.random(48, 80)}))
+    for _ in range(2):
+        cli("profile", path, "--runs", "2", "--threads", "1")
+    eventually(lambda: len(page.texts("#roofline circle")) == 2)
+    assert page.texts("select option") == ["model.onnx · a/cpu:0 · 1 thread"]
+    assert [SCRIPT in title for title in page.texts("#timeline rect title")] == [True, False]
+    assert sorted(row[0].strip() for row in page.rows("main")) == [SCRIPT, "last"]
+    assert len(page.texts("#roofline .roof")) == 3
+    assert page.texts("main script") == []

@@ -110,7 +110,7 @@ def test_a_backup_holds_the_history_and_the_baselines(store, bench, history, mon
     copy.mkdir(parents=True)
     subprocess.run(["ferry-server", "backup", copy / "ferry.db", "--data-dir", store], check=True)
     bench("--label main")
-    assert query(copy, "SELECT version FROM schema_version") == [(2,)]
+    assert query(copy, "SELECT version FROM schema_version") == [(3,)]
     # A hub's file and a user's have one schema.
     monkeypatch.setenv("FERRY_DATA_DIR", "restored")
     assert history("--server", "") == before

@@ -18,7 +18,7 @@ from tests.server.web import DIGITS, HTTP, add_records, record, start_endless_be
 
 MODULES = [
     *["compare", "dom", "fleet", "format", "history", "hub", "live", "main", "models", "plot"],
-    "trend",
+    *["profiles", "roofline", "trend"],
 ]
 MODEL_PATHS = ["/v2/models/{model}", "/v2/models/{model}/versions/{version}"]
 INFERENCE_ROUTES = [
@@ -36,6 +36,8 @@ ROUTES = [
     "GET /api/history",
     "GET /api/latest",
     "GET /api/models",
+    "GET /api/profile",
+    "GET /api/profiles",
     "GET /api/routes",
     "GET /api/served",
     "GET /metrics",
@@ -133,8 +135,10 @@ def test_every_route_needs_a_good_token_of_a_user_or_an_admin(lab, tls):
             response = present(route, token)
             assert (response.status, reason in response.text) == (status, True), route
             assert response.getheader("Set-Cookie") is None
+        # It is given no profile's number.
+        status = 400 if route == "GET /api/profile" else 200 if route.startswith("GET") else 303
         for token in good:
-            assert present(route, token).status == (200 if route.startswith("GET") else 303), route
+            assert present(route, token).status == status, route
     assert call(hub, "GET /nothing", tls=tls).status == 401
     assert call(hub, f"GET /metrics?token={lab.admin_token}", tls=tls).status == 401
     assert call(hub, "GET /", tls=tls).getheader("WWW-Authenticate") == "Bearer"

@@ -37,6 +37,7 @@ OF_HUBS = {
     "ferry.proto.HubService/Join": {"agent"},
     "ferry.proto.HubService/Attach": {"agent"},
     "ferry.proto.HubService/Forget": {"admin"},
+    "ferry.proto.HubService/AddProfile": USERS,
     "ferry.proto.HubService/AddRecord": USERS,
     "ferry.proto.HubService/FindRecords": USERS,
     "ferry.proto.HubService/ReadManifest": USERS,

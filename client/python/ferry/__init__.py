@@ -9,13 +9,16 @@ from ferry import _native, ops
 from ferry._error import Error
 from ferry._graph import Graph, Value, grad
 from ferry._module import Module, compile
+from ferry._profile import KernelProfile, Profile
 from ferry._session import BenchResult, Session, TensorInfo
 
 __all__ = [
     "BenchResult",
     "Error",
     "Graph",
+    "KernelProfile",
     "Module",
+    "Profile",
     "Session",
     "TensorInfo",
     "Value",

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ferry import _arguments, _native
 from ferry._error import Error
 from ferry._module import Model, open_model
+from ferry._profile import Profile, read_profile
 
 Feeds = Mapping[str, ArrayLike]
 
@@ -199,6 +200,12 @@ class Session:
             "" if label is None else _arguments.text("label", label),
         )
         return BenchResult(**json.loads(report)["results"][0])
+
+    def profile(self, feeds: Feeds | None = None, *, runs: int | None = None) -> Profile:
+        """Times each kernel over so many runs, or else for 2 s, and makes up absent inputs."""
+        arrays = self._arrays({} if feeds is None else feeds)
+        count = 0 if runs is None else _arguments.whole("runs", runs, 1)
+        return read_profile(self._session.profile(arrays, count, self._model_name))
 
     def reset(self) -> None:
         """Returns all the state to its first values."""

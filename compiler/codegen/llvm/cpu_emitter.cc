@@ -58,6 +58,12 @@ class CpuEmitter : public Emitter {
   void operator()(const loop::Barrier&) override {}
   void operator()(const loop::Shuffle&) override { Bug("a CPU has no warps"); }
 
+  void operator()(const loop::Allocate& allocate) override {
+    if (!allocate.scratch_place.defined()) return Emitter::operator()(allocate);
+    buffers_[allocate.buffer] = b_.CreateGEP(
+        StoredType(allocate.buffer, 1), function_->getArg(kScratch), Emit(allocate.scratch_place));
+  }
+
   void operator()(const loop::Store& store) override {
     const int lanes = store.index.lanes();
     Value* value = b_.CreateZExt(Emit(store.value, lanes), StoredType(store.buffer, lanes));

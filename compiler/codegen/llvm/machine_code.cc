@@ -9,6 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "compiler/codegen/llvm/emit_kernel.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
@@ -71,6 +74,19 @@ void Optimise(llvm::Module& module, llvm::TargetMachine& machine, const char* pi
   passes.run(module, modules);
 }
 
+// Strength reduction sees through a minimum or a maximum, and then computes it afresh for each
+// address in an inner loop. It does not see through a freeze.
+void HideBounds(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& bound : llvm::make_early_inc_range(llvm::instructions(function))) {
+      if (!llvm::isa<llvm::MinMaxIntrinsic>(bound) || bound.getType()->isVectorTy()) continue;
+      llvm::Value* hidden = llvm::IRBuilder<>(bound.getNextNode()).CreateFreeze(&bound);
+      bound.replaceUsesWithIf(hidden,
+                              [&](const llvm::Use& use) { return use.getUser() != hidden; });
+    }
+  }
+}
+
 std::string CompileModule(const Target& target, FileType type,
                           const std::function<void(llvm::Module&)>& fill) {
   const std::unique_ptr<llvm::TargetMachine> machine = MakeMachine(target);
@@ -83,6 +99,7 @@ std::string CompileModule(const Target& target, FileType type,
   llvm::raw_string_ostream log(problems);
   if (llvm::verifyModule(module, &log)) Bug("bad LLVM IR: %s", problems);
   Optimise(module, *machine, target.gpu ? kGpuPipeline : kCpuPipeline);
+  if (!target.gpu) HideBounds(module);
 
   llvm::SmallString<0> contents;
   llvm::raw_svector_ostream stream(contents);

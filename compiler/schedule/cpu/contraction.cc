@@ -1,293 +1,145 @@
 // The generator of matrix products and convolutions. One task makes a block of rows by one panel of
-// columns:
-//
-//   for each chunk of the depth      the chunk's part of the panel stays in L1
-//     for each tile of rows          the block's part of the left operand stays in L2
-//       for each step of the chunk   the tile's sums stay in registers
-//   for each row                     the fused tail, on sums that are still in L1
-//
-// The left operand is read where it lies. While the tiles work through one chunk, each prefetches
-// its share of the next, which follows in memory, so weights stream in behind the arithmetic.
+// columns, and the block's part of the left operand stays in L2 from one panel to the next.
 
 #include <algorithm>
-#include <bit>
 
+#include "compiler/schedule/config.h"
 #include "compiler/schedule/cpu/generators.h"
+#include "compiler/schedule/cpu/product_loops.h"
 #include "compiler/schedule/cpu/tile.h"
-#include "compiler/schedule/product.h"
-#include "compiler/schedule/strips.h"
+#include "compiler/schedule/reductions.h"
 
 namespace ferry::cpu {
 namespace {
 
-constexpr int kUnroll = 4;
-constexpr int kCacheLineBytes = 64;
-// Tiles in one block. Fewer would read the panels too often, and more would outgrow L1 with their
-// sums.
+// Tiles in one block. Fewer would read the panels too often, and more would leave threads waiting
+// for the last.
 constexpr int64_t kMinBlockTiles = 4;
-constexpr int64_t kMaxBlockTiles = 16;
+constexpr int64_t kMaxBlockTiles = 20;
+// Their sums may lie on the stack.
+constexpr int64_t kMaxBlockRows = 256;
+constexpr int64_t kLeastChunkDepth = 320;
 // Enough for threads to share evenly.
 constexpr int64_t kFewestTasks = 12;
 
-struct Config {
-  int tile_rows;
-  // The most in one block.
-  int64_t block_tiles;
-  // The most steps of depth in one chunk.
-  int64_t chunk_depth;
-};
-
-Config ChooseConfig(const MatrixProduct& p, const Target& target) {
-  const int bytes = ByteWidth(p.sum.dtype());
-  const int most_rows = MaxTileRows(target, p.panel_width / target.Lanes(p.sum.dtype()));
-  const int tile_rows = static_cast<int>(EvenStep(ExtentOf(p.row), most_rows));
-  // The taps of a convolution read the same input many times over.
-  const Shape depth = p.depth.Extents();
-  const int64_t row_bytes = (depth.empty() ? 1 : depth.back().constant().value_or(256)) * bytes;
-  int64_t block_tiles = std::min(target.l2_bytes / 2 / (row_bytes * tile_rows), kMaxBlockTiles);
-  const Size work = ExtentOf(p.batch) * CeilDiv(ExtentOf(p.row), tile_rows) *
-                    CeilDiv(ExtentOf(p.column), p.panel_width);
-  if (work.constant()) block_tiles = std::min(block_tiles, CeilDiv(work, kFewestTasks).offset());
-  return {tile_rows, std::max(block_tiles, kMinBlockTiles),
-          std::max<int64_t>(target.l1_bytes * 3 / 4 / (p.panel_width * bytes), 192)};
+int TileRows(const MatrixProduct& p, const Config& config, const Target& target) {
+  const int64_t columns =
+      std::min<int64_t>(ExtentOf(p.column).constant().value_or(p.panel_width), p.panel_width);
+  const int vectors = static_cast<int>(CeilDiv(columns, target.Lanes(p.sum.dtype())).offset());
+  return config.tile_rows > 0 ? std::min(config.tile_rows, RowsThatFit(target, vectors))
+                              : BestTileRows(target, vectors);
 }
 
-class Generator {
- public:
-  Generator(const FusedKernel& fused, const Target& target)
-      : fused_(fused),
-        p_(AsMatrixProduct(fused)),
-        config_(ChooseConfig(p_, target)),
-        lanes_(target.Lanes(p_.sum.dtype())),
-        left_lanes_(LeftLanes(target, p_.sum.dtype())),
-        rows_(ExtentOf(p_.row)),
-        tiles_(CeilDiv(rows_, config_.tile_rows)),
-        blocks_(CeilDiv(tiles_, config_.block_tiles)),
-        block_tiles_(CeilDiv(tiles_, blocks_)),
-        depth_(p_.depth.Extents()),
-        chunks_(Split(depth_, static_cast<int>(depth_.size()), config_.chunk_depth, kUnroll)) {}
+int64_t BlockTiles(const MatrixProduct& p, const Config& config, const Target& target,
+                   int tile_rows) {
+  if (config.block_tiles > 0)
+    return std::min<int64_t>(config.block_tiles, kMaxBlockRows / tile_rows);
+  // The taps of a convolution read the same input many times over.
+  const Shape depth = p.depth.Extents();
+  const int64_t row_bytes =
+      (depth.empty() ? 1 : depth.back().constant().value_or(256)) * ByteWidth(p.sum.dtype());
+  int64_t tiles = std::min(target.l2_bytes / 2 / (row_bytes * tile_rows), kMaxBlockTiles);
+  const Size work = ExtentOf(p.batch) * CeilDiv(ExtentOf(p.row), tile_rows) *
+                    CeilDiv(ExtentOf(p.column), p.panel_width);
+  if (work.constant()) tiles = std::min(tiles, CeilDiv(work, kFewestTasks).offset());
+  return std::max(tiles, kMinBlockTiles);
+}
 
-  loop::Kernel Generate() && {
-    const Size columns = ExtentOf(p_.column);
-    const Size rest = columns % p_.panel_width;
-    const Shape grid = {ExtentOf(p_.batch), blocks_, CeilDiv(columns, p_.panel_width)};
-    const Expr task = loop::IndexVariable("task", Product(grid));
-    const Index place = Unflatten(task, grid);
-    batch_ = b_.Let("batch", place[0]);
-    first_tile_ = b_.Let("first_tile", place[1] * block_tiles_);
-    end_tile_ = b_.Let("end_tile", Min(first_tile_ + block_tiles_, Expr(tiles_)));
-    panel_ = b_.Let("panel", place[2]);
-    sums_ = b_.Allocate("sums", p_.sum.dtype(),
-                        config_.block_tiles * config_.tile_rows * p_.panel_width);
+int64_t ChunkDepth(const MatrixProduct& p, const Config& config, const Target& target) {
+  if (config.chunk_depth > 0) return config.chunk_depth;
+  // If L1 holds too few steps of the panel to repay storing the sums, the chunk stays in L2.
+  const int64_t step_bytes = int64_t{p.panel_width} * ByteWidth(p.sum.dtype());
+  const int64_t in_l1 = target.l1_bytes * 3 / 4 / step_bytes;
+  return in_l1 >= kLeastChunkDepth ? in_l1
+                                   : std::max(target.l2_bytes / 4 / step_bytes, kLeastChunkDepth);
+}
 
-    const Expr whole = rest == 0 ? loop::Bool(true) : panel_ < columns / p_.panel_width;
-    if (rest.constant()) {
-      b_.If(whole, [&] { Block(p_.panel_width); }, [&] { Block(static_cast<int>(rest.offset())); });
-    } else {
-      Multiply(p_.panel_width / lanes_);
-      b_.If(whole, [&] { Finish(p_.panel_width); }, [&] { Finish(rest); });
-    }
-    return {absl::StrFormat("%s_%dx%d", fused_.Name(), config_.tile_rows, p_.panel_width),
-            fused_.buffers(), task, std::move(b_).Finish()};
-  }
-
- private:
-  void Block(int columns) {
-    Multiply((columns + lanes_ - 1) / lanes_);
-    Finish(columns);
-  }
-
-  // With a known count of rows, the last few tiles are each one row short, which is faster than one
-  // very short tile. Otherwise the last tile repeats the last row.
-  Size FullTiles() const {
-    return rows_.constant() ? rows_ - tiles_ * (config_.tile_rows - 1) : rows_ / config_.tile_rows;
-  }
-  Expr FirstRow(const Expr& tile) const {
-    const Expr row = tile * config_.tile_rows;
-    return rows_.constant() ? row - Max(tile - FullTiles(), 0) : Min(row, Expr(rows_));
-  }
-
-  void Multiply(int vectors) {
-    const int rows = config_.tile_rows;
-    // Even a product with no depth must clear its sums.
-    const Size chunk_count = Max(Product(chunks_.pieces), 1);
-    b_.For("chunk", chunk_count, [&](const Expr& chunk) {
-      ahead_ = b_.Declare("ahead", PanelRow(ChunkStart(chunk)) + ChunkElements());
-      const Expr short_from = b_.Let("short_from", Clamp(FullTiles(), first_tile_, end_tile_));
-      const bool all_full = FullTiles() == tiles_;
-      b_.For("tile", first_tile_, all_full ? end_tile_ : short_from,
-             [&](const Expr& tile) { Tile(chunk, tile * rows, rows, vectors, false); });
-      if (all_full) return;
-      b_.For("tile", short_from, end_tile_, [&](const Expr& tile) {
-        if (rows_.constant()) {
-          Tile(chunk, tile * (rows - 1) + FullTiles(), rows - 1, vectors, false);
-          return;
-        }
-        b_.If(
-            rows_ - tile * rows <= rows / 2,
-            [&] { Tile(chunk, tile * rows, rows / 2, vectors, true); },
-            [&] { Tile(chunk, tile * rows, rows - 1, vectors, true); });
-      });
-    });
-  }
-
-  Index ChunkStart(const Expr& chunk) const {
-    Index start;
-    for (int axis = 0; axis < std::ssize(depth_); ++axis) {
-      start.push_back(chunks_.Begin(axis, Unflatten(chunk, chunks_.pieces)));
-    }
-    return start;
-  }
-
-  Size ChunkElements() const {
-    if (depth_.empty()) return p_.panel_width;
-    return Min(chunks_.step, depth_[chunks_.axis]) *
-           Product({depth_.begin() + chunks_.axis + 1, depth_.end()}) * p_.panel_width;
-  }
-
-  Expr PanelRow(const Index& depth) const {
-    return Substitute(p_.panel_row(), p_.At(batch_, depth)) + panel_ * p_.panel_stride;
-  }
-
-  Expr SumOffset(const Expr& row, int column) const {
-    return (row - FirstRow(first_tile_)) * p_.panel_width + column;
-  }
-
-  // Adds one chunk to the sums of one tile.
-  void Tile(const Expr& chunk, const Expr& first_row, int rows, int vectors, bool may_overhang) {
-    std::vector<Expr> left;
-    std::vector<Expr> sums;
-    const auto offset = [&](int r, int v) {
-      return SumOffset(first_row + r, v * lanes_) + loop::Lane(lanes_);
-    };
-    for (int r = 0; r < rows; ++r) {
-      const Expr row = may_overhang ? Min(first_row + r, Expr(rows_ - 1)) : first_row + r;
-      left.push_back(Substitute(p_.left(), {{p_.row, row}}));
-      for (int v = 0; v < vectors; ++v) {
-        sums.push_back(b_.Declare("sum", Load(sums_, offset(r, v), chunk > 0), lanes_));
-      }
-    }
-    ForDepth(Unflatten(chunk, chunks_.pieces), {},
-             [&](const Index& depth, int steps) { MultiplyAdd(left, sums, depth, steps); });
-    for (int r = 0; r < rows; ++r) {
-      for (int v = 0; v < vectors; ++v) b_.Store(sums_, offset(r, v), sums[r * vectors + v]);
-    }
-  }
-
-  // Takes `steps` steps along the last axis of depth. Each row's elements for them all are loaded
-  // as one vector.
-  void MultiplyAdd(const std::vector<Expr>& left, const std::vector<Expr>& sums, const Index& depth,
-                   int steps) {
-    const auto further = [&](const Expr& distance) {
-      Index moved = depth;
-      if (!moved.empty()) moved.back() = moved.back() + distance;
-      return moved;
-    };
-    const int vectors = static_cast<int>(sums.size() / left.size());
-    std::vector<Expr> elements;
-    for (int step = 0; step < steps; ++step) {
-      const Expr panel_row = PanelRow(further(step)) + loop::Lane(lanes_);
-      std::vector<Expr> right;
-      right.reserve(vectors);
-      for (int v = 0; v < vectors; ++v) {
-        right.push_back(
-            b_.Let("right", Cast(p_.sum.dtype(), Load(p_.panels, panel_row + v * lanes_))));
-      }
-      for (size_t r = 0; r < left.size(); ++r) {
-        if (step == 0) {
-          elements.push_back(
-              b_.Let("left", Substitute(left[r], p_.At(batch_, further(loop::Lane(steps))))));
-        }
-        for (int v = 0; v < vectors; ++v) {
-          const Expr& sum = sums[r * vectors + v];
-          b_.Assign(sum, MulAdd(LaneOf(elements[r], step), right[v], sum));
-        }
-      }
-    }
-  }
-
-  // Covers the rest of a chunk, inside the loops at `outer`, with calls of `take`.
-  void ForDepth(const Index& chunk, const Index& outer,
-                const std::function<void(const Index& depth, int steps)>& take) {
-    const int axis = static_cast<int>(outer.size());
-    const auto at = [&](const Expr& k) {
-      Index depth = outer;
-      depth.push_back(k);
-      return depth;
-    };
-    const auto inside = [&](const Expr& k) { ForDepth(chunk, at(k), take); };
-    if (axis == std::ssize(depth_)) {
-      take(outer, 1);
-      return;
-    }
-    const Size& extent = depth_[axis];
-    const Expr begin = chunks_.Begin(axis, chunk);
-    const Expr end = chunks_.End(axis, chunk, extent);
-    if (axis + 1 < std::ssize(depth_)) {
-      b_.For("k", begin, end, inside);
-      return;
-    }
-    b_.For("k", begin / kUnroll, end / kUnroll, [&](const Expr& k) {
-      PrefetchAhead();
-      for (int u = 0; u < kUnroll; u += left_lanes_) take(at(k * kUnroll + u), left_lanes_);
-    });
-    const Size rest = extent % kUnroll;
-    if (!rest.constant()) {
-      b_.For("k", end / kUnroll * kUnroll, end, inside);
-    } else if (rest != 0) {
-      b_.If(Equal(end, extent), [&] {
-        for (int u = 0; u < rest.offset(); ++u) inside(extent - rest + u);
-      });
-    }
-  }
-
-  // Moves through the next chunk just fast enough to cover it by the block's last tile.
-  void PrefetchAhead() {
-    const int64_t line = kCacheLineBytes / ByteWidth(p_.panels->dtype);
-    const int64_t tiles = block_tiles_.constant().value_or(config_.block_tiles / 2);
-    const int64_t step = (int64_t{kUnroll} * p_.panel_width + tiles - 1) / tiles;
-    for (int64_t at = 0; at < step; at += line) b_.Prefetch(p_.panels, ahead_ + at);
-    b_.Assign(ahead_, ahead_ + step);
-  }
-
-  // Applies the fused tail to the block's sums, and stores the result.
-  void Finish(const Size& columns) {
-    b_.For("row", FirstRow(first_tile_), FirstRow(end_tile_), [&](const Expr& row) {
-      const auto finish = [&](const Strip& strip) {
-        const loop::Bindings here = {{p_.batch, batch_},
-                                     {p_.row, row},
-                                     {p_.column, panel_ * p_.panel_width + strip.position()},
-                                     {p_.sum, Load(sums_, SumOffset(row, 0) + strip.position())}};
-        b_.Store(fused_.output(), Substitute(p_.offset, here),
-                 strip.Masked(Substitute(p_.result, here)), strip.mask);
-      };
-      // Known columns are done at once, so that their long chains of arithmetic overlap.
-      const int lanes =
-          columns.constant() ? static_cast<int>(std::bit_ceil<unsigned>(p_.panel_width)) : lanes_;
-      ForStrips(b_, 0, columns, columns, lanes, finish);
-    });
-  }
-
-  const FusedKernel& fused_;
-  const MatrixProduct p_;
-  const Config config_;
-  const int lanes_, left_lanes_;
-  const Size rows_, tiles_, blocks_, block_tiles_;
-  const Shape depth_;
-  const Partition chunks_;
-
-  loop::Builder b_;
-  // The task's place.
-  Expr batch_, first_tile_, end_tile_, panel_;
-  loop::Buffer sums_;
-  // The next element of the panels to prefetch.
-  Expr ahead_;
-};
+// The groups of a convolution share the cache lines of its input and result, which may matter more
+// than reading each group's weights once.
+bool BlocksComeFirst(const FusedKernel& fused, const MatrixProduct& p) {
+  return fused.anchor()->Is("packed_conv") &&
+         ProvablyAtMost(ExtentOf(p.column) * ByteWidth(p.sum.dtype()), 128);
+}
 
 }  // namespace
 
 loop::Kernel GenerateContraction(const FusedKernel& fused, const Target& target) {
-  return Generator(fused, target).Generate();
+  const MatrixProduct p = AsMatrixProduct(fused);
+  const Config config = ConfigOf(*fused.anchor());
+  const Size rows = ExtentOf(p.row);
+  const int tile_rows = static_cast<int>(EvenStep(rows, TileRows(p, config, target)));
+  const int64_t most_tiles = BlockTiles(p, config, target, tile_rows);
+  const Size tiles = CeilDiv(rows, tile_rows);
+  // With an even count, each of two threads keeps the same rows from one layer to the next.
+  Size blocks = CeilDiv(tiles, most_tiles);
+  if (blocks.constant() > 1 && tiles.offset() >= (blocks.offset() + 1) * kMinBlockTiles)
+    blocks = blocks + blocks % 2;
+  const Size block_tiles = CeilDiv(tiles, blocks);
+
+  const int block_axis = BlocksComeFirst(fused, p) ? 0 : 1;
+  Shape grid = {blocks, ExtentOf(p.batch), CeilDiv(ExtentOf(p.column), p.panel_width)};
+  std::swap(grid[0], grid[block_axis]);
+  const Expr task = loop::IndexVariable("task", Product(grid));
+  const Index place = Unflatten(task, grid);
+
+  loop::Builder b;
+  const Expr first_tile = b.Let("first_tile", place[block_axis] * block_tiles);
+  const Expr end_tile = b.Let("end_tile", Min(first_tile + block_tiles, Expr(tiles)));
+  ProductLoops::Block block = {.batch = b.Let("batch", place[1 - block_axis]),
+                               .first_row = first_tile * tile_rows,
+                               .most_rows = most_tiles * tile_rows,
+                               .tiles = block_tiles};
+  if (rows.constant()) {
+    const EvenTiles even(rows.offset(), tile_rows);
+    block.first_row = even.FirstRow(first_tile);
+    block.for_tiles = [&, even](const TileVisitor& visit) {
+      even.For(b, 0, first_tile, end_tile, visit);
+    };
+  } else {
+    block.for_tiles = [&](const TileVisitor& visit) {
+      const Expr end_row = Min(end_tile * tile_rows, Expr(rows));
+      b.If(block.first_row < end_row,
+           [&] { ForTilesOfAnyRows(b, block.first_row, end_row, tile_rows, visit); });
+    };
+  }
+  ProductLoops(b, fused, p, target, ChunkDepth(p, config, target))
+      .Emit(block, b.Let("panel", place[2]));
+  return {absl::StrFormat("%s_%dx%d", fused.Name(), tile_rows, p.panel_width), fused.buffers(),
+          task, std::move(b).Finish()};
+}
+
+void EmitContraction(loop::Builder& b, const FusedKernel& fused, const Target& target,
+                     const Band& band) {
+  const MatrixProduct p = AsMatrixProduct(fused);
+  const int most_rows = TileRows(p, ConfigOf(*fused.anchor()), target);
+  // A convolution's batches are its groups, and each of those has all the rows.
+  const bool has_own_batch = fused.anchor()->Is("packed_matmul") && ExtentOf(p.batch) != 1;
+  const Expr origin = has_own_batch ? Expr(0) : band.batch * band.lines.count;
+  const Size& width = band.lines.rows;
+  const auto emit = [&](const MatrixProduct& product, const Size& rows, const Expr& first,
+                        const Expr& end) {
+    ProductLoops::Block block = {.tiles = CeilDiv(rows, most_rows)};
+    block.for_tiles = [&](const TileVisitor& visit) {
+      if (rows.constant() && (end - first).size() == rows) {
+        const EvenTiles even(rows.offset(), most_rows);
+        return even.For(b, first, 0, even.count(), visit);
+      }
+      ForTilesOfAnyRows(b, first, end, static_cast<int>(EvenStep(rows, most_rows)), visit);
+    };
+    b.For("group", has_own_batch ? Size(1) : ExtentOf(p.batch), [&](const Expr& group) {
+      block.batch = has_own_batch ? band.batch : group;
+      b.For("panel", CeilDiv(ExtentOf(p.column), p.panel_width), [&](const Expr& panel) {
+        ProductLoops(b, fused, product, target, /*chunk_depth=*/0).Emit(block, panel);
+      });
+    });
+  };
+
+  // Within one line, a window's place needs no division and a known width no spare kind of tile.
+  const bool divides = !PartsOf(p.left(), loop::Opcode::kDiv).empty();
+  if (width.constant() ? width.offset() < most_rows * (divides ? 1 : 2) : !divides)
+    return emit(p, width * band.most, (origin + band.first) * width, (origin + band.end) * width);
+  b.For("line", origin + band.first, origin + band.end,
+        [&](const Expr& line) { emit(p.RowsFrom(line * width, width), width, 0, width); });
 }
 
 }  // namespace ferry::cpu

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/graph/builder.h"
 #include "compiler/schedule/cpu/generators.h"
 #include "compiler/schedule/reductions.h"
 #include "compiler/schedule/strips.h"
@@ -26,9 +27,13 @@ bool RunsInVectors(const Expr& reduce, int lanes) {
          PartsOf(reduce.arg(1), Opcode::kReduce).empty() && !Gathers(reduce.arg(1), reduce.arg(0));
 }
 
-Expr Accumulate(Builder& b, const Expr& reduce, const Target& target) {
+// Is given each vector of a reduction's terms.
+using Keeper = std::function<void(const Strip& strip, const Expr& terms)>;
+
+Expr Accumulate(Builder& b, const Expr& reduce, const Target& target,
+                const Keeper& keep = nullptr) {
   const int lanes = target.Lanes(reduce.dtype());
-  if (!RunsInVectors(reduce, lanes)) {
+  if (!keep && !RunsInVectors(reduce, lanes)) {
     return AccumulateInOrder(b, reduce,
                              [&](Builder&, const Expr& r) { return Accumulate(b, r, target); });
   }
@@ -45,6 +50,7 @@ Expr Accumulate(Builder& b, const Expr& reduce, const Target& target) {
       const Expr term = b.Declare(
           "term", Select(strip.mask, strip.Masked(TermAt(reduce, strip.position())), identity),
           strip.lanes);
+      if (keep) keep(strip, term);
       const Expr& sum = strip.lanes == width ? total : rest;
       b.Assign(sum,
                Apply(combine, {sum, strip.lanes == width ? term : ReduceLanes(combine, term)}));
@@ -52,6 +58,25 @@ Expr Accumulate(Builder& b, const Expr& reduce, const Target& target) {
   };
   const Expr totals = AccumulateInBlocks(b, reduce, width, width, add_terms);
   return b.Let("total", Apply(combine, {rest, ReduceLanes(combine, totals)}));
+}
+
+// A gather with a mask takes several times as long, and at a border most masks are all or nothing.
+void StoreVector(Builder& b, const loop::Buffer& output, const Expr& offset, const Expr& value,
+                 const Expr& mask) {
+  const std::vector<Expr> loads = PartsOf(value, Opcode::kLoad);
+  const auto gather = std::ranges::find_if(
+      loads, [](const Expr& load) { return load.arg(1).lanes() > 1 && !DenseBase(load.arg(0)); });
+  if (gather == loads.end()) return b.Store(output, offset, value, mask);
+  const Expr& wanted = gather->arg(1);
+  const auto store_if = [&](bool all) {
+    return
+        [&, all] { b.Store(output, offset, Substitute(value, {{wanted, loop::Bool(all)}}), mask); };
+  };
+  b.If(ReduceLanes(Opcode::kAnd, wanted), store_if(true), [&] {
+    b.If(
+        ReduceLanes(Opcode::kOr, wanted), [&] { b.Store(output, offset, value, mask); },
+        store_if(false));
+  });
 }
 
 // The loops of one assignment.
@@ -69,6 +94,7 @@ class LoopNest {
     // The loops that no reduction uses go inside the reductions, and stay whole.
     const int splittable = SinkUnreducedLoops(loops_, reductions);
     const Index& variables = loops_.variables;
+    if (splittable + 1 == std::ssize(variables)) KeepExponentials(reductions);
     int64_t limit = kTaskElements;
     for (const Expr& reduce :
          splittable == std::ssize(variables) ? reductions : std::vector<Expr>()) {
@@ -111,6 +137,34 @@ class LoopNest {
     lanes_ = reduces ? lanes * kReductionVectors : lanes;
   }
 
+  // A softmax needs each exponential for its sum, and again for its result. They wait in the
+  // output.
+  void KeepExponentials(const std::vector<Expr>& reductions) {
+    const Expr& last = loops_.variables.back();
+    const auto reads_output = [&](const Expr& load) { return load->buffer == output_; };
+    if (last.get() != vector_variable_.get() ||
+        std::ranges::any_of(PartsOf(value(), Opcode::kLoad), reads_output)) {
+      return;
+    }
+    for (const Expr& reduce : reductions) {
+      const auto is_nested = [&](const Expr& inner) { return Uses(inner, reduce.arg(0)); };
+      const auto is_used = [&](const Expr& variable) { return Uses(reduce, variable); };
+      if (reduce.arg(1).opcode() != Opcode::kExp || reduce.dtype() != output_->dtype ||
+          TermCount(reduce).size() != ExtentOf(last) ||
+          !std::all_of(loops_.variables.begin(), loops_.variables.end() - 1, is_used) ||
+          std::ranges::any_of(PartsOf(reduce.arg(1), Opcode::kReduce), is_nested)) {
+        continue;
+      }
+      const Expr term = TermAt(reduce, last);
+      loops_.exprs[1] = Rewrite(value(), [&](const Expr& part) {
+        if (!Same(part, term)) return part;
+        kept_ = reduce.arg(0);
+        return Load(output_, loops_.exprs[0]);
+      });
+      return;
+    }
+  }
+
   // The widest type that is loaded or stored, up to 32 bits: wider ones just take two registers.
   DType WidestType() const {
     DType widest = value().dtype();
@@ -124,13 +178,15 @@ class LoopNest {
   void EmitFrom(Builder& b, int axis, const Index& piece, const Expr& offset, const Expr& raw_value,
                 const Expr& mask) const {
     const Index& variables = loops_.variables;
-    const Expr value =
-        Hoist(b, raw_value, {variables.begin() + axis, variables.end()},
-              [&](Builder&, const Expr& reduce) { return Accumulate(b, reduce, target_); });
-    if (axis == std::ssize(variables)) {
-      b.Store(output_, offset, value, mask);
-      return;
-    }
+    const Keeper keep = [&](const Strip& strip, const Expr& terms) {
+      b.Store(output_, Substitute(offset, {{variables.back(), strip.position()}}), terms,
+              strip.mask);
+    };
+    const auto accumulate = [&](Builder&, const Expr& reduce) {
+      return Accumulate(b, reduce, target_, reduce.arg(0).get() == kept_.get() ? keep : nullptr);
+    };
+    const Expr value = Hoist(b, raw_value, {variables.begin() + axis, variables.end()}, accumulate);
+    if (axis == std::ssize(variables)) return StoreVector(b, output_, offset, value, mask);
     const Expr& variable = variables[axis];
     const Size extent = ExtentOf(variable);
     const int lanes = LanesOf(axis);
@@ -147,6 +203,8 @@ class LoopNest {
   loop::Buffer output_;
   Iteration loops_;
   Expr vector_variable_;
+  // The variable of the reduction whose terms wait in the output.
+  Expr kept_;
   int lanes_ = 1;
   Partition partition_;
 };
@@ -170,6 +228,25 @@ loop::Kernel GenerateLoopNest(const FusedKernel& fused, const Target& target) {
     first = last;
   }
   return {fused.Name(), fused.buffers(), task, std::move(b).Finish()};
+}
+
+void EmitLoopNest(Builder& b, const FusedKernel& fused, const Target& target, const Band& band) {
+  const Shape& shape = fused.result().shape();
+  const int first_axis = band.lines.first_axis;
+  const int end_axis = band.lines.end_axis;
+  b.For("line", band.first, band.end, [&](const Expr& line) {
+    const Index place =
+        Join(Unflatten(band.batch, {shape.begin(), shape.begin() + first_axis}),
+             Unflatten(line, {shape.begin() + first_axis, shape.begin() + end_axis}));
+    for (const auto& [index, offset, value] : fused.Assignments()) {
+      loop::Bindings here;
+      for (int axis = 0; axis < end_axis; ++axis) here.emplace_back(index[axis], place[axis]);
+      const LoopNest nest(
+          target, fused.output(),
+          {DropFirst(index, end_axis), Substitute(offset, here), Substitute(value, here)});
+      b.For("piece", nest.tasks(), [&](const Expr& piece) { nest.Emit(b, piece); });
+    }
+  });
 }
 
 }  // namespace ferry::cpu

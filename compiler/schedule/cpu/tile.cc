@@ -1,6 +1,7 @@
 #include "compiler/schedule/cpu/tile.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int kMaxVectors = 4;
 // Each row may need an address register of its own.
-constexpr int kMaxRows = 8;
+constexpr int kUsefulRows = 8;
 // What the costs below assume of a core.
 constexpr double kMultiplyAddsPerCycle = 2;
 constexpr double kLoadsPerCycle = 2;
@@ -22,7 +23,7 @@ constexpr int64_t kLarge = 960;
 // Cycles for each step of depth, to cover `rows` rows with tiles of this many vectors.
 double Cycles(const Target& target, int64_t rows, int64_t vectors) {
   if (vectors == 0) return 0;
-  const int64_t most = MaxTileRows(target, static_cast<int>(vectors));
+  const int64_t most = BestTileRows(target, static_cast<int>(vectors));
   const double tiles = std::ceil(static_cast<double>(rows) / static_cast<double>(most));
   const double m = static_cast<double>(rows) / tiles;
   const double n = static_cast<double>(vectors);
@@ -56,17 +57,28 @@ int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& 
 
 bool IsPanelWidth(const Target& target, DType dtype, int64_t width) {
   const int lanes = target.Lanes(ComputeType(dtype));
-  return width % lanes == 0 && width / lanes <= kMaxVectors &&
-         MaxTileRows(target, static_cast<int>(width / lanes)) > 0;
+  return width > 0 && width % lanes == 0 && width / lanes <= kMaxVectors &&
+         RowsThatFit(target, static_cast<int>(width / lanes)) > 0;
 }
 
-int MaxTileRows(const Target& target, int vectors) {
+int RowsThatFit(const Target& target, int vectors) {
   // One row of the panel lies beside the sums.
   const int spare = target.vector_registers - vectors;
   // Each row also keeps a vector of the left operand.
-  if (target.multiplies_by_lane) return std::min(spare / (vectors + 1), kMaxRows);
+  if (target.multiplies_by_lane) return std::min(spare / (vectors + 1), kMaxTileRows);
   // The rows share a register for the left operand's element, and perhaps one for a product.
-  return std::min((spare - (target.multiplies_and_adds ? 1 : 2)) / vectors, kMaxRows);
+  return std::min((spare - (target.multiplies_and_adds ? 1 : 2)) / vectors, kMaxTileRows);
+}
+
+int BestTileRows(const Target& target, int vectors) {
+  return std::min(RowsThatFit(target, vectors), kUsefulRows);
+}
+
+std::vector<int> VectorsAcross(int lanes, DType dtype, int64_t columns) {
+  std::vector<int> vectors(columns / lanes, lanes);
+  if (const auto rest = static_cast<unsigned>(columns % lanes); rest > 0)
+    vectors.push_back(std::max(static_cast<int>(std::bit_ceil(rest)), 16 / ByteWidth(dtype)));
+  return vectors;
 }
 
 int LeftLanes(const Target& target, DType dtype) {

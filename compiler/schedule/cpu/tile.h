@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <vector>
+
 #include "common/size.h"
 #include "compiler/target/target.h"
 
@@ -14,8 +16,16 @@ int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& 
 // Whether some tile has this width.
 bool IsPanelWidth(const Target& target, DType dtype, int64_t width);
 
-// The most rows that a tile with this many vectors of columns can have.
-int MaxTileRows(const Target& target, int vectors);
+inline constexpr int kMaxTileRows = 14;
+
+// The rows of a tile with this many vectors of columns: the most that the registers hold, and the
+// most that are usually worth having.
+int RowsThatFit(const Target& target, int vectors);
+int BestTileRows(const Target& target, int vectors);
+
+// The lanes of each vector across so many columns. The last is no wider than it must be, as a
+// narrower one is often faster.
+std::vector<int> VectorsAcross(int lanes, DType dtype, int64_t columns);
 
 // The steps of depth that one load of the left operand serves.
 int LeftLanes(const Target& target, DType dtype);

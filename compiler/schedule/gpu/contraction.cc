@@ -20,7 +20,7 @@ class Generator {
   Generator(const FusedKernel& fused, const GpuTarget& gpu)
       : fused_(fused),
         p_(AsMatrixProduct(fused)),
-        t_(ChooseTiling(p_, gpu)),
+        t_(ChooseTiling(p_, ConfigOf(*fused.anchor()), gpu)),
         depth_(p_.depth.Extents()),
         vectors_(t_.thread_columns / kLanes),
         thread_(loop::IndexVariable("thread", t_.threads())) {}

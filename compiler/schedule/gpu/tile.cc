@@ -50,7 +50,7 @@ bool IsPanelWidth(int64_t width) {
   return width >= kLanes && width <= kMaxPanelWidth && std::has_single_bit<uint64_t>(width);
 }
 
-Tiling ChooseTiling(const MatrixProduct& p, const GpuTarget& gpu) {
+Tiling ChooseTiling(const MatrixProduct& p, const Config& config, const GpuTarget& gpu) {
   const Size rows = ExtentOf(p.row);
   const int64_t depth = Known(Product(p.depth.Extents()));
   const int bytes = ByteWidth(p.sum.dtype());
@@ -65,6 +65,12 @@ Tiling ChooseTiling(const MatrixProduct& p, const GpuTarget& gpu) {
   while (threads() < gpu.threads_to_fill && std::max(t.thread_rows, t.thread_columns) > kLanes) {
     (t.thread_rows >= t.thread_columns ? t.thread_rows : t.thread_columns) /= 2;
   }
+  if (depth <= kMostSliceDepth) {
+    if (config.tile_rows > 0) t.thread_rows = std::min(config.tile_rows, 2 * kLanes);
+    if (config.tile_columns > 0)
+      t.thread_columns =
+          std::min(config.tile_columns > kLanes ? 2 * kLanes : kLanes, p.panel_width);
+  }
   if (!gpu.fast_shared_memory || Known(rows) < t.thread_rows) {
     t.thread_rows = static_cast<int>(EvenStep(rows, t.thread_rows));
   }
@@ -77,6 +83,7 @@ Tiling ChooseTiling(const MatrixProduct& p, const GpuTarget& gpu) {
       std::min(most, gpu.shared_bytes / (t.thread_rows * t.thread_columns * bytes));
   const auto wants_slices = [&] {
     if (depth / t.slices > kMostSliceDepth) return true;
+    if (config.slices > 0) return t.slices < std::min<int64_t>(config.slices, depth / kLanes);
     return depth / t.slices >= 2 * kLeastSliceDepth &&
            (threads() < gpu.threads_to_fill ||
             thread_rows_needed * t.group_columns * t.slices < kFewestThreads);
@@ -85,10 +92,12 @@ Tiling ChooseTiling(const MatrixProduct& p, const GpuTarget& gpu) {
 
   // A tile is at most twice as tall as it is wide, unless that leaves too few threads.
   const int room = std::max((t.slices > 1 ? most_sliced : most) / (t.group_columns * t.slices), 1);
-  const int wanted = std::max(std::min(2 * p.panel_width, kMaxPanelWidth) / t.thread_rows,
-                              kMaxDirectThreads / t.group_columns);
+  const int usual = std::max(std::min(2 * p.panel_width, kMaxPanelWidth) / t.thread_rows,
+                             kMaxDirectThreads / t.group_columns);
+  const int wanted = config.block_tiles > 0 ? config.block_tiles : usual;
   t.group_rows = static_cast<int>(EvenStep(CeilDiv(rows, t.thread_rows), std::min(room, wanted)));
   t.stages = StagesHeld(p, t, gpu);
+  if (config.staging > 0) t.stages = std::min(t.stages, config.staging - 1);
   return t;
 }
 

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/schedule/config.h"
 #include "compiler/schedule/product.h"
 #include "compiler/target/target.h"
 
@@ -28,6 +29,6 @@ struct Tiling {
 int PanelWidth(const GpuTarget& gpu, const Size& rows, const Size& columns);
 bool IsPanelWidth(int64_t width);
 
-Tiling ChooseTiling(const MatrixProduct& product, const GpuTarget& gpu);
+Tiling ChooseTiling(const MatrixProduct& product, const Config& config, const GpuTarget& gpu);
 
 }  // namespace ferry::gpu

@@ -6,11 +6,13 @@ import { moment } from "./format.js";
 import { historyPage } from "./history.js";
 import { ask } from "./hub.js";
 import { modelsPage } from "./models.js";
+import { profilesPage } from "./profiles.js";
 
 // make(parameters) gives {element, show(fleet)}, and show() is called with each /api/fleet.
 const PAGES = [
   { name: "fleet", title: "Fleet", make: fleetPage },
   { name: "history", title: "History", make: historyPage },
+  { name: "profiles", title: "Profiles", make: profilesPage },
   { name: "models", title: "Models", make: modelsPage },
 ];
 // Asking again and again holds none of the six connections that a browser's tabs share.

@@ -7,6 +7,7 @@
 #include "device_agents/cuda/context.h"
 #include "tests/device_agents/cuda/fake_driver.h"
 #include "tests/device_agents/gpu/gpu_fixture.h"
+#include "tests/device_agents/step_times.h"
 
 namespace ferry::gpu_test {
 namespace {
@@ -124,10 +125,10 @@ TEST_F(CudaTest, GivesAKernelItsTextSizesAndSignedScalars) {
 TEST_F(CudaTest, TimesLeaveOutTheCopies) {
   const auto executable = Load(WithAnIdleLaunch(kKind));
   EXPECT_EQ(OrThrow(executable->Run(Feed({1}), {})).device_time, 2 * kKernelTime);
-  EXPECT_THAT(OrThrow(executable->Profile(Feed({1}), 2, {})),
+  EXPECT_THAT(StepTimes(executable->Profile(Feed({1}), 2, {})),
               ElementsAre(kKernelTime, absl::ZeroDuration(), kKernelTime));
   adapter_.max_workgroups = 2;
-  EXPECT_THAT(OrThrow(Load(OneLaunch(kKind, "increment"))->Profile(Feed(Ramp(5)), 1, {})),
+  EXPECT_THAT(StepTimes(Load(OneLaunch(kKind, "increment"))->Profile(Feed(Ramp(5)), 1, {})),
               ElementsAre(3 * kKernelTime));
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tests/device_agents/gpu/gpu_fixture.h"
+#include "tests/device_agents/step_times.h"
 
 namespace ferry::gpu_test {
 namespace {
@@ -73,7 +74,7 @@ TEST_P(AnyGpuTest, ReportsTheFirstBadIndexAndThenRunsAgain) {
 TEST_P(AnyGpuTest, TimesTheRunAndEachLaunch) {
   const auto executable = Load(WithAnIdleLaunch(kind()));
   const absl::Duration zero;
-  EXPECT_THAT(OrThrow(executable->Profile(Feed(Ramp(1000)), 3, {})),
+  EXPECT_THAT(StepTimes(executable->Profile(Feed(Ramp(1000)), 3, {})),
               ElementsAre(Gt(zero), zero, Gt(zero)));
   const BenchResult bench =
       OrThrow(executable->Bench(Feed(Ramp(1000)), {.runs = 2, .warm_up = zero}, {}));
@@ -91,7 +92,7 @@ TEST_P(AnyGpuTest, ALaunchThatIsCutUpRunsEveryTaskOnce) {
   for (const int first : {0, 5}) {
     EXPECT_EQ(Outcome(*executable, Ramp(1009, first)), Ramp(1009, first + 11));
   }
-  EXPECT_THAT(OrThrow(executable->Profile(Feed(Ramp(1009)), 1, {})),
+  EXPECT_THAT(StepTimes(executable->Profile(Feed(Ramp(1009)), 1, {})),
               ElementsAre(Gt(absl::ZeroDuration()), Gt(absl::ZeroDuration())));
 }
 

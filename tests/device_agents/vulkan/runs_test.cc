@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/temporary_folder.h"
+#include "tests/device_agents/step_times.h"
 #include "tests/device_agents/vulkan/vulkan_fixture.h"
 
 namespace ferry::gpu_test {
@@ -143,7 +144,7 @@ TEST_F(VulkanTest, ScalesTicksByThePeriodAndAllowsForAWrap) {
   };
   const auto executable = Load(WithAnIdleLaunch(kKind));
   EXPECT_EQ(OrThrow(executable->Run(Feed({1}), {})).device_time, absl::Nanoseconds(100));
-  EXPECT_THAT(OrThrow(executable->Profile(Feed({1}), 1, {})),
+  EXPECT_THAT(StepTimes(executable->Profile(Feed({1}), 1, {})),
               ElementsAre(absl::Nanoseconds(100), absl::ZeroDuration(), absl::Microseconds(1)));
 }
 
