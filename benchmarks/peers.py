@@ -1,7 +1,7 @@
 """Times TensorFerry beside other runtimes on this machine's CPU, in float32, with no tuning.
 
-Each runs in a process of its own and is timed from Python, in turns. A result counts only if it agrees
-with ONNX Runtime's. A speed above 1 means that TensorFerry is faster.
+Each runs in a process of its own and is timed from Python, in turns. A result counts only if it
+agrees with ONNX Runtime's. A speed above 1 means that TensorFerry is faster.
 """
 
 import argparse
@@ -166,7 +166,7 @@ def main() -> None:
             chosen = [model for model in args.models if model in family]
             for model in chosen:
                 row = rows[model.name] = measure(model, threads, args)
-                times = (f"{row[name]:.1f}" if name in row else "–" for name in names)
+                times = (f"{row[name]:.1f}" if name in row else "-" for name in names)
                 print_cells(model.name, *times, *(f"{speed:.2f}" for speed in speeds(row)))
             print_mean(f"mean of {title}", [rows[model.name] for model in chosen], len(names))
     if args.chart:

@@ -83,6 +83,7 @@ using Choices = std::vector<std::pair<int Config::*, std::vector<int>>>;
 
 Choices ChoicesFor(const Contraction& contraction, const Target& target) {
   const Node& node = contraction.node();
+  if (!IsWorthPacking(node, contraction.has_known_weights, target)) return {};
   if (IsDepthwise(node)) return {{&Config::tile_rows, {2, 4, 6, 8, 14}}};
   std::vector<int> widths;
   for (int width = 4; width <= 128; width += 4) {

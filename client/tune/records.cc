@@ -35,7 +35,8 @@ TuningRecords Parse(const Json& json) {
         "%d; upgrade this program",
         version, json.value("release", "?"), Version(), kVersion);
   }
-  TuningRecords records = {json.at("kind"), json.at("device"), json.at("target")};
+  TuningRecords records = {json.at("kind"), json.at("device"), json.at("target"),
+                           json.at("threads")};
   // It names a file.
   if (records.kind.size() != kKindDigits ||
       records.kind.find_first_not_of("0123456789abcdef") != std::string::npos) {
@@ -89,6 +90,7 @@ std::string TuningJson(const TuningRecords& records) {
                {"kind", records.kind},
                {"device", records.device},
                {"target", records.target},
+               {"threads", records.threads},
                {"contractions", Array(records.contractions, entry)}});
 }
 

@@ -28,6 +28,8 @@ struct TuningRecord {
 struct TuningRecords {
   // The same for all devices of one kind; and what people call such a device, and its target.
   std::string kind, device, target;
+  // That they were timed with; 0 for a GPU, or if there are none.
+  int threads = 0;
   // By Contraction::key.
   std::map<std::string, TuningRecord> contractions;
 

@@ -98,9 +98,15 @@ class Tuner {
 
   void FindSubjects() {
     const Rig& rig = rigs_[0];
+    const std::unique_ptr<Executable> executable = OrThrow(rig.device.Load(before_, rig.load));
+    const int threads = executable->load_report().threads;
+    if (records_.threads != 0 && records_.threads != threads) {
+      Fail("this kind of device was tuned with %s; pass --threads %d, or start afresh with --reset",
+           Count(records_.threads, "thread"), records_.threads);
+    }
+    records_.threads = threads;
     const ProfileResult profile =
-        OrThrow(OrThrow(rig.device.Load(before_, rig.load))
-                    ->Profile(ArgumentsFor(before_, feeds_), 1, rig.call));
+        OrThrow(executable->Profile(ArgumentsFor(before_, feeds_), 1, rig.call));
     report_.before_ms = absl::ToDoubleMilliseconds(profile.total_time);
     const std::vector<KernelSummary> kernels = KernelsOf(before_.manifest.variants(0));
     for (Contraction& contraction :
@@ -120,7 +126,7 @@ class Tuner {
   }
 
   void Save(std::span<const Subject> subjects) const {
-    TuningRecords changed = {records_.kind, records_.device, records_.target};
+    TuningRecords changed = {records_.kind, records_.device, records_.target, records_.threads};
     for (const Subject& subject : subjects)
       changed.contractions[subject.contraction.key] = subject.record;
     SaveTuning(changed);

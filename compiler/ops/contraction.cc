@@ -172,7 +172,10 @@ TensorType PackedConvType(const Call& c) {
   if (!c.Sizes("padding").empty()) Fail("packed_conv takes no padding; pad its input");
   c.RequireEqual(c.In(0).shape.back() / w[0] * taps, w[2], "%s does not suit %s", c.Describe(1),
                  c.Describe(0));
-  Shape shape = ShapeAfter(c, PackedConvWindow(c));
+  // A window of one pixel fits even where there are none, as in an empty batch of Winograd's tiles.
+  Window window = PackedConvWindow(c);
+  std::erase_if(window, [](const WindowAxis& axis) { return axis.taps == 1 && axis.stride == 1; });
+  Shape shape = ShapeAfter(c, window);
   shape.back() = w[0] * c.SizeOf("columns");
   return {CommonType(c, Takes::kNumbers), shape};
 }
@@ -259,6 +262,11 @@ void RequireChannels(const Call& c, const Size& channels, int weight, const Shap
   c.RequireEqual(w[0] % groups, 0,
                  "the weight's %s output channels do not divide into %d groups; it is %s",
                  ToString(w[0]), groups, c.Describe(weight));
+}
+
+bool ReadsRightOnce(const Node& matmul) {
+  return Product(matmul.inputs[1].shape()) ==
+         Product(matmul.types[0].shape) * matmul.inputs[0].shape().back();
 }
 
 Window ConvWindow(const Call& c) {

@@ -11,6 +11,10 @@ Window ConvWindow(const Call& c);
 Window PackedConvWindow(const Call& c);
 Window DepthwiseWindow(const Call& c);
 
+// Whether a matmul uses each element of its right operand once, as when a token meets a cache of
+// keys.
+bool ReadsRightOnce(const Node& matmul);
+
 // Requires that the input `weight`, whose shape is `w` as [O, I, taps...], suits the first input's
 // channels.
 void RequireChannels(const Call& c, const Size& channels, int weight, const Shape& w,

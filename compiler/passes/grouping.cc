@@ -8,6 +8,7 @@
 #include <set>
 
 #include "compiler/graph/builder.h"
+#include "compiler/ops/contraction.h"
 #include "compiler/schedule/product.h"
 
 namespace ferry {
@@ -70,6 +71,7 @@ Access AccessTo(const Node& node, int input) {
   if (node.Is("transpose") && KeepsRows(node)) return Access::kRowsMoved;
   if (node.Is("concat")) return Access::kOnce;
   if (IsGather(node)) return Access::kManyTimes;
+  if (node.Is("matmul") && input == 1 && ReadsRightOnce(node)) return Access::kOnce;
   if (node.op->update) return node.op->in_place == input ? Access::kOnce : Access::kManyTimes;
   switch (node.op->pattern) {
     case Fusion::kElementwise:
@@ -168,7 +170,7 @@ class Grouper {
     if (IsView(node)) return CanView(node, use.access, use_count);
     if (node.Is("concat")) {
       return !gpu_ && use.access == Access::kRows && use_count <= kMaxViewUses &&
-             ReadsInParts(*use.frame, node);
+             use.frame != nullptr && ReadsInParts(*use.frame, node);
     }
     if (use.group != first.group || use.frame != first.frame) return false;
     const bool has_anchor =
@@ -185,7 +187,7 @@ class Grouper {
     if (use.access != Access::kRowsMoved)
       return node.op->pattern != Fusion::kOpaque && use.access <= Access::kSameOffset;
     // A contraction can put each of its rows anywhere.
-    return node.op->name.starts_with("packed_") &&
+    return node.op->name.starts_with("packed_") && use.frame != nullptr &&
            use.frame->types[0].shape.back() == node.types[0].shape.back();
   }
 

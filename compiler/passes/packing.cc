@@ -94,6 +94,11 @@ std::vector<bool> FindKnownNodes(const Graph& graph) {
   return known;
 }
 
+bool IsWorthPacking(const Node& node, bool has_known_weights, const Target& target) {
+  return node.Is("conv") ||
+         (node.Is("matmul") && (target.gpu || has_known_weights || !ReadsRightOnce(node)));
+}
+
 bool IsDepthwise(const Node& node) {
   const Shape& w = node.inputs[1].shape();
   return node.Is("conv") && w[1] == 1 && w[0] == Call(node).Int("groups") && w[0] != 1;

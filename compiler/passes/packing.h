@@ -16,6 +16,8 @@ std::string TuningKey(const Node& node);
 // For each node, by id, whether its value is known when compiling.
 std::vector<bool> FindKnownNodes(const Graph& graph);
 
+// On a CPU, packing an operand that is used once costs more than the product.
+bool IsWorthPacking(const Node& node, bool has_known_weights, const Target& target);
 bool IsDepthwise(const Node& node);
 bool SuitsWinograd(const Node& node, const Target& target);
 

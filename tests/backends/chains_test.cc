@@ -121,7 +121,10 @@ TEST(Winograd, IsChosenForManyChannelsAndRightAtAnySizeAndPadding) {
   const auto names = ExpectRight(
       R"(graph(%x: float32[n,35,h,s], %w: float32[37,35,3,3], %wb: float32[37,1,1]) {
            %1 = conv(%x, %w; padding=[1,0,2,1]) %2 = add(%1, %wb) %3 = relu(%2) return y = %3 })",
-      {{{"n", 2}, {"h", 15}, {"s", 14}}, {{"n", 1}, {"h", 1}, {"s", 2}}}, 512 << 10);
+      {{{"n", 2}, {"h", 15}, {"s", 14}},
+       {{"n", 1}, {"h", 1}, {"s", 2}},
+       {{"n", 0}, {"h", 5}, {"s", 5}}},
+      512 << 10);
   EXPECT_THAT(names, Contains(HasSubstr("winograd_input")));
 }
 
@@ -143,6 +146,27 @@ TEST(Contraction, ReadsTheSlicesAndPartsOfAConcatWhereTheyLie) {
            %3 = matmul(%2, %w) return y = %3 })",
       {{{"m", 9}}}, 256 << 10);
   EXPECT_EQ(names.size(), 1);
+}
+
+TEST(Contraction, IsRightWhereItsOperandOrItsResultIsAlsoReadAnotherWay) {
+  ExpectRight(R"(graph(%a: float32[1,1,32], %b: float32[1,5,32], %w: float32[32,32]) {
+                   %1 = concat(%a, %b; axis=1) %2 = reshape(%1; shape=[6,32]) %3 = matmul(%2, %w)
+                   %4 = add(%2, %3) return y = %4 })",
+              {{}}, 256 << 10);
+  ExpectRight(R"(graph(%x: float32[64,32], %w: float32[32,32]) {
+                   %1 = matmul(%x, %w) %2 = reshape(%1; shape=[8,8,32])
+                   %3 = transpose(%2; order=[1,0,2]) %4 = add(%2, %3) return y = %4 })",
+              {{}}, 256 << 10);
+}
+
+TEST(Contraction, DoesNotPackACacheOfKeysForOneToken) {
+  const auto names =
+      ExpectRight(R"(graph(%q: float32[3,1,40], %k: float32[3,t,40], %v: float32[3,t,40]) {
+      %1 = transpose(%k; order=[0,2,1]) %2 = matmul(%q, %1) %3 = softmax(%2) %4 = matmul(%3, %v)
+      return y = %4 })",
+                  {{{"t", 77}}, {{"t", 1}}}, 256 << 10);
+  EXPECT_THAT(names,
+              testing::ElementsAre(HasSubstr("matmul"), HasSubstr("softmax"), HasSubstr("matmul")));
 }
 
 TEST(Contraction, HandlesGroupsOfAFewChannelsAndEveryCountOfRows) {

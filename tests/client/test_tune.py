@@ -68,6 +68,7 @@ def test_a_bad_record_is_replaced_by_one_that_later_compiles_use(cli, model):
     np.testing.assert_allclose(ferry.Session(model).run(None, {"x": x})[0], x @ WEIGHT, atol=1e-4)
     assert tune(cli, model)["kernels"][0]["trials"] == 0
 
+    assert "--threads 1" in cli("tune", model, "--threads", "2", status=2).stderr
     cli("tune", "--reset")
     assert kernel_of(cli, model) == default
 
@@ -89,7 +90,7 @@ def test_a_config_that_slows_the_whole_model_is_never_used(cli, model):
 
 def test_an_interrupted_search_goes_on_where_it_was(cli, model):
     process = subprocess.Popen(
-        ["ferry", "tune", model, "--seconds", "100"], stdout=subprocess.DEVNULL
+        ["ferry", "tune", model, "--seconds", "100", "--threads", "1"], stdout=subprocess.DEVNULL
     )
     eventually(stored)
     process.send_signal(signal.SIGINT)

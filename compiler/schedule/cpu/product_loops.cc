@@ -87,15 +87,21 @@ void ProductLoops::Emit(const Block& block, const Expr& panel) {
       (chunk_count_ == 1 ? kMaxTileRows : block.most_rows + kMaxTileRows) * p_.panel_width);
   const Size columns = ExtentOf(p_.column);
   const Size rest = columns % p_.panel_width;
-  if (!rest.constant()) return EmitColumns(rest);
+  const Expr is_whole = rest == 0 ? loop::Bool(true) : panel_ < columns / p_.panel_width;
+  if (!rest.constant()) {
+    // A short sequence would otherwise cost as much as a whole panel.
+    return b_.If(
+        is_whole | (Expr(rest) > lanes_) | loop::Bool(p_.panel_width == lanes_),
+        [&] { EmitColumns(rest, p_.panel_width); }, [&] { EmitColumns(rest, lanes_); });
+  }
   b_.If(
-      rest == 0 ? loop::Bool(true) : panel_ < columns / p_.panel_width,
-      [&] { EmitColumns(p_.panel_width); }, [&] { EmitColumns(rest); });
+      is_whole, [&] { EmitColumns(p_.panel_width, p_.panel_width); },
+      [&] { EmitColumns(rest, rest.offset()); });
 }
 
-// A symbolic count is that of the last panel, if it is not whole.
-void ProductLoops::EmitColumns(const Size& columns) {
-  vectors_ = VectorsAcross(lanes_, p_.sum.dtype(), columns.constant().value_or(p_.panel_width));
+// Multiplies `width` columns. A symbolic count is that of the last panel, if it is not whole.
+void ProductLoops::EmitColumns(const Size& columns, int64_t width) {
+  vectors_ = VectorsAcross(lanes_, p_.sum.dtype(), width);
   Size chunk_elements = p_.panel_stride;
   if (chunk_count_ != 1) {
     chunk_elements = Min(chunks_.step, depth_[chunks_.axis]) *
@@ -132,9 +138,10 @@ void ProductLoops::EmitTile(const Expr& chunk, const Tile& tile, const Size& col
   ForDepth(Unflatten(chunk, chunks_.pieces), {},
            [&](const Index& depth, int steps) { MultiplyAdd(left, sums, depth, steps); });
 
-  const Expr is_whole = columns.constant()
-                            ? loop::Bool(columns == std::reduce(vectors_.begin(), vectors_.end()))
-                            : panel_ < ExtentOf(p_.column) / p_.panel_width;
+  const int width = std::reduce(vectors_.begin(), vectors_.end());
+  const Expr is_whole = columns.constant() ? loop::Bool(columns == width)
+                                           : loop::Bool(width == p_.panel_width) &
+                                                 (panel_ < ExtentOf(p_.column) / width);
   const auto through_memory = [&] {
     for (int i = 0; i < std::ssize(sums); ++i) b_.Store(sums_, offset(i), sums[i]);
     b_.If(is_last, [&] {

@@ -70,7 +70,7 @@ class ProductLoops {
   using Vectors = std::vector<int>;  // The lanes of each, across a tile.
   using DepthVisitor = std::function<void(const Index& depth, int steps)>;
 
-  void EmitColumns(const Size& columns);
+  void EmitColumns(const Size& columns, int64_t width);
   void EmitTile(const Expr& chunk, const Tile& tile, const Size& columns);
   void MultiplyAdd(const std::vector<Expr>& left, const std::vector<Expr>& sums, const Index& depth,
                    int steps);
