@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -51,6 +52,18 @@ def link(folder: Path) -> None:
     for name, (trip, rate) in zip(["bare gRPC", "direct", "through a hub"], rows, strict=True):
         trip_share, rate_share = trip / rows[0][0], rate / rows[0][1]
         print(f"{name:<16}{trip:>14.0f}{trip_share:>9.2f}{rate:>14.0f}{rate_share:>9.2f}")
+    print(
+        f"An upload ends in a new file, and plain writes to one go at {_write_rate(folder):.0f} MB/s."
+    )
+
+
+def _write_rate(folder: Path) -> float:
+    contents, rates = os.urandom(2**26), []
+    for number in range(7):
+        start = time.perf_counter()
+        (folder / f"{number}.bin").write_bytes(contents)
+        rates.append(len(contents) / 1e6 / (time.perf_counter() - start))
+    return statistics.median(rates)
 
 
 def _cpu_seconds(pid: int) -> float:

@@ -64,13 +64,13 @@ def check(name: str, core: str) -> bool:
         graph.write_text("ferry 1 " + KERNELS[name])
         options = ["--target", f"aarch64:{core}", "--dump", folder, "-o", f"{folder}/m.ferry"]
         programs.ferry("compile", graph, *options)
-        (listing,) = Path(folder).glob("k*_packed_*x*.s")
+        (listing,) = Path(folder).glob("k*_packed_*.s")
         loop = hottest_loop(listing.read_text())
     time = cycles(loop, core)
     share = multiply_adds(loop) / time / peak(core)
     spills = sum(bool(re.search(r"\b(sp|x29)\b", line)) and "[" in line for line in loop)
     passes = share >= LEAST_SHARE and spills == 0
-    tile = listing.stem.rpartition("_")[2]
+    tile = "chain" if "_then_" in listing.stem else listing.stem.rpartition("_")[2]
     figures = (multiply_adds(loop), len(loop), f"{time:.1f}", f"{share:.0%}", spills)
     print(_ROW.format(core, name, tile, *figures, "ok" if passes else "FAILS"), flush=True)
     return passes

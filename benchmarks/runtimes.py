@@ -123,6 +123,7 @@ def iree(path: Path, feeds: Feeds, threads: int) -> Runner:
             "--iree-llvmcpu-target-cpu=host",
             "--iree-opt-level=O3",
             "--iree-opt-data-tiling",
+            "--iree-llvmcpu-stack-allocation-limit=131072",
         ]
         for command in (
             [_program("iree-import-onnx"), source, "-o", imported],
