@@ -52,9 +52,7 @@ def link(folder: Path) -> None:
     for name, (trip, rate) in zip(["bare gRPC", "direct", "through a hub"], rows, strict=True):
         trip_share, rate_share = trip / rows[0][0], rate / rows[0][1]
         print(f"{name:<16}{trip:>14.0f}{trip_share:>9.2f}{rate:>14.0f}{rate_share:>9.2f}")
-    print(
-        f"An upload ends in a new file, and plain writes to one go at {_write_rate(folder):.0f} MB/s."
-    )
+    print(f"Plain writes to a new file, as an upload makes, go at {_write_rate(folder):.0f} MB/s.")
 
 
 def _write_rate(folder: Path) -> float:
