@@ -1,5 +1,6 @@
 // ferry jobs and ferry cancel: who has a server's devices, and who waits for them.
 
+#include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/options.h"
 #include "client/fleet_json.h"

@@ -33,8 +33,8 @@ std::vector<std::vector<std::string>> Migrations() {
       "CREATE INDEX benchmarks_by_label ON benchmarks (label, sequence)",
       // Each holder keeps one module, and a module or a blob goes when nothing holds it.
       "CREATE TABLE holders (holder TEXT PRIMARY KEY, module_hash TEXT NOT NULL)",
-      "CREATE TABLE modules (hash TEXT PRIMARY KEY, format BIGINT NOT NULL, manifest BLOB NOT "
-      "NULL)",
+      R"(CREATE TABLE modules (
+           hash TEXT PRIMARY KEY, format BIGINT NOT NULL, manifest BLOB NOT NULL))",
       R"(CREATE TABLE module_blobs (
            module_hash TEXT NOT NULL, blob_hash TEXT NOT NULL, PRIMARY KEY (module_hash, blob_hash)))",
       R"(CREATE TABLE blob_pieces (

@@ -28,12 +28,12 @@ std::optional<Lines> LinesOf(const Shape& shape, Form form) {
   if (rank < 2 || (form == Form::kImages && rank != 4)) return std::nullopt;
   const int end = form == Form::kImages ? 2 : rank - 1;
   const int first = form == Form::kRows ? 0 : end - 1;
-  const Lines lines = {.first_axis = first,
-                       .end_axis = end,
-                       .batches = ProductOf(shape, 0, first),
-                       .count = ProductOf(shape, first, end),
-                       .rows = ProductOf(shape, end, rank - 1),
-                       .elements = ProductOf(shape, end, rank)};
+  Lines lines = {.first_axis = first,
+                 .end_axis = end,
+                 .batches = ProductOf(shape, 0, first),
+                 .count = ProductOf(shape, first, end),
+                 .rows = ProductOf(shape, end, rank - 1),
+                 .elements = ProductOf(shape, end, rank)};
   if (ProvablyAtMost(lines.count, 1) || lines.batches * lines.elements == 0) return std::nullopt;
   return lines;
 }
