@@ -40,6 +40,7 @@ ferry_library(ferry_ir
     ops/norm.cc
     ops/pad.cc
     ops/pool.cc
+    ops/quantised.cc
     ops/reduction.cc
     ops/registry.cc
     ops/relations.cc

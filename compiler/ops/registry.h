@@ -36,5 +36,6 @@ std::vector<OpDef> WinogradStepOps();
 std::vector<OpDef> DeformableOps();
 std::vector<OpDef> SparseOps();
 std::vector<OpDef> BitOps();
+std::vector<OpDef> QuantisedOps();
 
 }  // namespace ferry

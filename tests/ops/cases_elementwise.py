@@ -211,3 +211,31 @@ def arg_extreme(draw, name):
     x = with_ties(draw)
     axis, find = draw.axis(x.ndim), getattr(np, name.replace("_", ""))
     return Case(lambda x: find(x, axis, keepdims=True), [x], {"axis": axis}, ["int64"])
+
+
+def _scale_and_zero(draw, shape, dtype):
+    # With a power of two, float32 divides as exactly as the oracle does.
+    scale = np.float32(2) ** draw.array(draw.narrowed(shape), "int8", -6, 1).astype(np.float32)
+    return [np.asarray(scale), draw.array(draw.narrowed(shape), dtype)]
+
+
+@cases("quantize")
+def quantize(draw):
+    dtype = draw.pick(["int8", "uint8", "int16", "uint16"])
+    info = np.iinfo(dtype)
+    x = draw.array(draw.shape(), "int16", -500, 500).astype(np.float32) / np.float32(8)
+    return Case(
+        lambda x, scale, zero: np.clip(np.rint(x / scale) + zero, info.min, info.max),
+        [np.asarray(x), *_scale_and_zero(draw, x.shape, dtype)],
+        dtypes=[dtype],
+    )
+
+
+@cases("dequantize")
+def dequantize(draw):
+    x = draw.array(draw.shape(), draw.pick(["int8", "uint8", "int16"]))
+    return Case(
+        lambda x, scale, zero: (x.astype(np.int64) - zero) * scale,
+        [x, *_scale_and_zero(draw, x.shape, x.dtype)],
+        dtypes=["float32"],
+    )

@@ -261,6 +261,10 @@ def dense(
     """x [..., K] times the transpose of w [N, K], plus a bias [N]. Bytes, signed or not, are summed
     in int32, which is then the default of `out_dtype`."""
 
+def dequantize(x: Operand, scale: Operand, zero: Operand, *, name: str | None = None) -> Value:
+    """(x - zero) * scale as float32. Both broadcast to x. A product of two of these, from 8 bits,
+    runs in integers."""
+
 def dilate(x: Operand, strides: _Sizes, value: float = 0.0, *, name: str | None = None) -> Value:
     """Sets elements `strides` apart, one stride for each axis, with `value` between."""
 
@@ -524,6 +528,10 @@ def power(a: Operand, b: Operand, *, name: str | None = None) -> Value:
 
 def prelu(x: Operand, slope: Operand, axis: _Size = 1, *, name: str | None = None) -> Value:
     """slope*x below 0, and x elsewhere, with a slope for each position on an axis."""
+
+def quantize(x: Operand, scale: Operand, zero: Operand, *, name: str | None = None) -> Value:
+    """round(x / scale) + zero for float32, with halves to even, saturated to the type of `zero`.
+    Both broadcast to x."""
 
 def reduce_max(x: Operand, axes: _Sizes, *, name: str | None = None) -> Value:
     """The largest over some axes."""
