@@ -33,6 +33,10 @@ Json VariantJson(const proto::Manifest& manifest, const proto::Variant& variant)
   const auto serial_json = [](const SerialSummary& serial) -> Json {
     return {{"name", serial.name}, {"nodes", serial.nodes}};
   };
+  Json layers = Json::array();
+  for (const proto::Layer& layer : variant.layers())
+    layers.push_back(
+        {{"node", layer.node()}, {"arithmetic", layer.arithmetic()}, {"reason", layer.reason()}});
   const proto::Requirements& needs = variant.requirements();
   return {
       {"target", variant.target()},
@@ -43,6 +47,7 @@ Json VariantJson(const proto::Manifest& manifest, const proto::Variant& variant)
       {"code_bytes", CodeBytes(manifest, variant)},
       {"weight_bytes", WeightBytes(manifest, variant)},
       {"kernels", Array(KernelsOf(variant), kernel_json)},
+      {"layers", layers},
       {"serial", Array(SerialOperatorsOf(variant), serial_json)},
   };
 }

@@ -51,6 +51,7 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {"avx512vl",   7,          0, kEbx, 31, kZmmState},
     {"avx512vbmi", 7,          0, kEcx, 1,  kZmmState},
     {"avx512vnni", 7,          0, kEcx, 11, kZmmState},
+    {"avx512vpopcntdq", 7,     0, kEcx, 14, kZmmState},
     {"avx512bf16", 7,          1, kEax, 5,  kZmmState},
     {"avx512fp16", 7,          0, kEdx, 23, kZmmState},
     {"avxvnni",    7,          1, kEax, 4,  kYmmState},

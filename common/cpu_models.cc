@@ -14,6 +14,18 @@ constexpr std::array kX86Levels = {"sse3 ssse3 sse4.1 sse4.2 popcnt cx16 sahf",
                                    "avx avx2 fma f16c bmi bmi2 lzcnt movbe xsave",
                                    "avx512f avx512bw avx512cd avx512dq avx512vl"};
 
+// The first cores to add integer instructions to a level. Later ones, AMD's too, run their code.
+struct X86Core {
+  int level;
+  const char* name;
+  const char* added;
+};
+constexpr auto kX86Cores = std::to_array<X86Core>({
+    {3, "alderlake", " avxvnni"},
+    {4, "cascadelake", " avx512vnni"},
+    {4, "icelake-server", " avx512vnni avx512vpopcntdq"},
+});
+
 // Of what a core has, only that which kernels could use.
 constexpr const char* kNone = nullptr;
 constexpr const char* kVfp3 = "neon vfp3";
@@ -81,10 +93,14 @@ void AddArmModels(const std::string& architecture, const char* least,
 std::vector<CpuModel> MakeModels() {
   std::vector<CpuModel> models;
   std::string features;
-  for (const char* added : kX86Levels) {
+  for (int level = 1; const char* added : kX86Levels) {
     features.append(" ").append(added);
-    models.push_back(
-        {"x86-64-v" + std::to_string(models.size() + 2), "x86-64", "", Words(features)});
+    const std::string name = "x86-64-v" + std::to_string(++level);
+    models.push_back({name, "x86-64", "", Words(features)});
+    for (const X86Core& core : kX86Cores) {
+      if (core.level != level) continue;
+      models.push_back({name + ":" + core.name, "x86-64", core.name, Words(features + core.added)});
+    }
   }
   AddArmModels("aarch64", kV8, &ArmCore::aarch64, models);
   AddArmModels("armv7", kVfp3, &ArmCore::armv7, models);

@@ -25,6 +25,7 @@ ferry_library(ferry_ir
     loop/print.cc
     loop/rewrite.cc
     loop/stmt.cc
+    loop/words.cc
     ops/bits.cc
     ops/blocks.cc
     ops/contraction.cc
@@ -39,6 +40,7 @@ ferry_library(ferry_ir
     ops/movement.cc
     ops/norm.cc
     ops/pad.cc
+    ops/panels.cc
     ops/pool.cc
     ops/quantised.cc
     ops/reduction.cc
@@ -73,6 +75,7 @@ ferry_library(ferry_compiler
     codegen/llvm/machine_code.cc
     codegen/llvm/ptx.cc
     codegen/llvm/shared_object.cc
+    codegen/llvm/words.cc
     codegen/lower.cc
     codegen/source/dialect.cc
     codegen/source/glsl.cc
@@ -90,17 +93,23 @@ ferry_library(ferry_compiler
     module_builder.cc
     passes/assign_layouts.cc
     passes/chain_kernels.cc
+    passes/find_sparse.cc
     passes/fold_constants.cc
     passes/fold_scales.cc
     passes/fuse.cc
     passes/grouping.cc
     passes/match.cc
+    passes/match_signs.cc
     passes/merge_projections.cc
+    passes/pack_bits.cc
+    passes/pack_codes.cc
     passes/pack_contractions.cc
+    passes/pack_integers.cc
     passes/packing.cc
     passes/pipeline.cc
     passes/plan_memory.cc
     passes/recognise.cc
+    passes/run_in_integers.cc
     passes/simplify.cc
     passes/split_at_control.cc
     passes/split_reductions.cc
@@ -114,6 +123,7 @@ ferry_library(ferry_compiler
     schedule/cpu/lines.cc
     schedule/cpu/loop_nest.cc
     schedule/cpu/product_loops.cc
+    schedule/cpu/sparse.cc
     schedule/cpu/tile.cc
     schedule/cpu/winograd.cc
     schedule/depthwise_tile.cc

@@ -17,9 +17,9 @@
 namespace ferry {
 namespace {
 
-// GPUs of one kind share a name, and yet may be unable to run each other's code.
+// Devices may share a target's name, and yet be unable to run each other's code.
 std::string Demands(const Target& target) {
-  if (!target.gpu) return target.name;
+  if (!target.gpu) return target.name + " " + absl::StrJoin(target.features, ",");
   const GpuTarget& gpu = *target.gpu;
   return absl::StrFormat("%s %s %d %d %d %d %d", target.name, absl::StrJoin(target.features, ","),
                          gpu.workgroup_size, gpu.shared_bytes, gpu.bindings, gpu.binding_bytes,
@@ -66,10 +66,13 @@ Module CompileOrThrow(const ModelSource& source, const CompileOptions& options) 
     const Dump dump = targets.size() == 1 ? everything : everything.Within(target.name);
     // Importing afresh for each target lets the passes free the weights as they replace them.
     progress("importing", 0, 1);
+    LayerNotes notes;
     const auto to_kernels = [&](Graph graph, const Dump& own) {
-      return RunPasses(std::move(graph), target, options.precision, own, progress);
+      return RunPasses(std::move(graph), target, options.precision, own, progress, /*narrows=*/true,
+                       &notes);
     };
     builder.AddVariant(Import(source, options), to_kernels, target, dump, progress);
+    builder.AddNotes(notes);
   }
   return std::move(builder).Finish(Describe(source, options));
 }

@@ -88,6 +88,15 @@ void ModuleBuilder::AddProgram(const std::vector<Graph>& fused,
   variant.set_code_blob(AddBlob(program.Finish(dump)));
 }
 
+void ModuleBuilder::AddNotes(const LayerNotes& notes) {
+  for (const auto& [node, arithmetic, reason] : notes.all()) {
+    proto::Layer& layer = *module_.manifest.mutable_variants()->rbegin()->add_layers();
+    layer.set_node(node);
+    layer.set_arithmetic(arithmetic);
+    layer.set_reason(reason);
+  }
+}
+
 Module ModuleBuilder::Finish(proto::BuildInfo build) && {
   PoolSmallWeights();
   *module_.manifest.mutable_build() = std::move(build);

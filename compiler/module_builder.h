@@ -30,6 +30,9 @@ class ModuleBuilder {
   void AddVariant(Graph graph, const ToKernels& to_kernels, const Target& target, const Dump& dump,
                   const Progress& progress);
 
+  // To the last variant.
+  void AddNotes(const LayerNotes& notes);
+
   Module Finish(proto::BuildInfo build) &&;
 
  private:

@@ -137,6 +137,12 @@ void ProgramBuilder::TestBinding(const Size& bytes) {
 }
 
 void ProgramBuilder::SetRequirements() {
+  // So a module with no small integers runs on every device of its level.
+  if (std::ranges::none_of(kernels_, &LoweredKernel::uses_words)) {
+    std::erase_if(target_.features, [](const std::string& feature) {
+      return feature.ends_with("vnni") || feature == "avx512vpopcntdq" || feature == "int8_dot";
+    });
+  }
   proto::Requirements& needs = *variant_.mutable_requirements();
   needs.set_kind(target_.kind);
   needs.set_architecture(target_.architecture);

@@ -42,7 +42,7 @@ class ProgramBuilder {
   Bytes CompileShaders(const Dump& dump, const std::function<void(int)>& report);
   Bytes PrintProgram(const Dump& dump) const;
 
-  const Target& target_;
+  Target target_;
   Schedules schedules_;
   const Progress& progress_;
   proto::Variant& variant_;

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "common/status.h"
-#include "compiler/graph/expand.h"
 #include "compiler/graph/verifier.h"
 #include "compiler/import.h"
 #include "compiler/module_builder.h"
@@ -45,7 +44,7 @@ Graph WithFirstOutputs(const Graph& old, size_t count) {
 // An output never fuses with what reads it, so for the time of fusing every value is one.
 Graph Unfused(const Graph& model, const Target& host) {
   Verify(model);
-  Graph graph = Legalize(model);
+  Graph graph = RunDefiningPasses(model.Clone());
   for (const auto& node : graph.nodes()) {
     if (!node->Is("input") && !node->Is("constant")) graph.AddOutput("", node->result());
   }

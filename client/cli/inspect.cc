@@ -34,6 +34,13 @@ std::string FormatSerial(const proto::Variant& variant) {
   return table.size() == 1 ? "" : "\n" + FormatTable(table, "  ");
 }
 
+std::string FormatLayers(const proto::Variant& variant) {
+  Table table = {{"LAYER", "ARITHMETIC", "WHY NOT INTEGERS"}};
+  for (const proto::Layer& layer : variant.layers())
+    table.push_back({layer.node(), layer.arithmetic(), layer.reason()});
+  return table.size() == 1 ? "" : "\n" + FormatTable(table, "  ");
+}
+
 std::string FormatVariant(const proto::Manifest& manifest, const proto::Variant& variant) {
   const proto::Requirements& needs = variant.requirements();
   const Table facts = {
@@ -49,7 +56,7 @@ std::string FormatVariant(const proto::Manifest& manifest, const proto::Variant&
   }
   return absl::StrFormat("target %s\n%s\n%s%s", Printable(variant.target()),
                          FormatTable(facts, "  "), FormatTable(kernels, "  "),
-                         FormatSerial(variant));
+                         FormatLayers(variant) + FormatSerial(variant));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "compiler/loop/index.h"
 #include "compiler/loop/math.h"
 #include "compiler/loop/rewrite.h"
+#include "compiler/loop/words.h"
 
 namespace ferry {
 namespace {
@@ -17,6 +18,17 @@ namespace {
 template <typename T>
 void AddIfNew(std::vector<T>& items, const T& item) {
   if (std::ranges::find(items, item) == items.end()) items.push_back(item);
+}
+
+bool HasInstruction(const Target& target, loop::Opcode opcode) {
+  using enum IntegerDot;
+  switch (opcode) {
+    case loop::Opcode::kDotUnsigned: return target.integer_dot == kUnsignedBytes;
+    case loop::Opcode::kDotSigned: return target.integer_dot >= kSignedBytes;
+    case loop::Opcode::kDotPairs: return target.integer_dot == kPairs;
+    case loop::Opcode::kDotMatrix: return target.integer_dot == kMatrices;
+    default: return target.gpu || target.Has("ssse3") || target.Has("neon");
+  }
 }
 
 }  // namespace
@@ -27,10 +39,13 @@ LoweredKernel Lower(loop::Kernel kernel, const Target& target) {
   ForEachExpr(lowered.kernel.body, [&](loop::Expr& expr) {
     expr = ExpandHalfCasts(ExpandMath(expr), target.converts_half);
     if (!target.rounds) expr = ExpandRounding(expr);
+    expr = ExpandWords(expr, [&](loop::Opcode opcode) { return HasInstruction(target, opcode); });
     Walk(expr, [&](const loop::Expr& part) {
       if (part.opcode() == loop::Opcode::kCheckedIndex && !part->text.empty()) {
         AddIfNew(lowered.errors, part->text);
       }
+      lowered.uses_words |=
+          part.opcode() >= loop::Opcode::kDotUnsigned && part.opcode() <= loop::Opcode::kPopcount;
       lowered.uses_float64 |= part.dtype() == DType::kFloat64;
       for (const Size& size : part->sizes) {
         if (!size.constant()) AddIfNew(lowered.scalars, size - size.offset());

@@ -23,6 +23,8 @@ struct LoweredKernel {
   // In each task.
   int threads = 1;
   bool uses_float64 = false;
+  // It has a dot product or a popcount that is an instruction of the target's.
+  bool uses_words = false;
 };
 
 // Throws Error if the target's indices are too narrow.

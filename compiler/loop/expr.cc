@@ -10,6 +10,7 @@
 #include "common/status.h"
 #include "compiler/loop/index.h"
 #include "compiler/loop/rewrite.h"
+#include "compiler/loop/words.h"
 
 namespace ferry::loop {
 namespace {
@@ -302,6 +303,8 @@ Expr WithArgs(const Expr& expr, std::vector<Expr> args) {
     case Opcode::kLoad: return Load(expr->buffer, args[0], args[1]);
     case Opcode::kLaneOf: return LaneOf(args[0], static_cast<int>(expr->integer));
     case Opcode::kReduceLanes: return ReduceLanes(expr->combine, args[0]);
+    case Opcode::kJoinLanes: return JoinLanes(args[0], expr.lanes());
+    case Opcode::kZip:
     case Opcode::kCheckedIndex:
     case Opcode::kReduce: {
       ExprNode node = *expr.get();

@@ -67,6 +67,12 @@ enum class Opcode : uint8_t {
   kShiftLeft,
   kShiftRight,
   kMulAdd,  // a*b + c, rounded once or twice.
+  // For generators alone, on words; words.h describes them, kJoinLanes and kZip.
+  kDotUnsigned,
+  kDotSigned,
+  kDotPairs,
+  kDotMatrix,
+  kPopcount,
   kNot,
   kNegate,
   kAbs,
@@ -98,6 +104,8 @@ enum class Opcode : uint8_t {
   kReduce,
   kReduceLanes,  // The lanes of a vector, joined by `combine`.
   kLaneOf,       // Lane `integer` of a vector.
+  kJoinLanes,
+  kZip,
 };
 
 struct ExprNode;

@@ -30,6 +30,12 @@ const char* Spelling(Opcode opcode) {
     case Opcode::kShiftLeft: return "<<";
     case Opcode::kShiftRight: return ">>";
     case Opcode::kMulAdd: return "muladd";
+    case Opcode::kDotUnsigned: return "dot_unsigned";
+    case Opcode::kDotSigned: return "dot_signed";
+    case Opcode::kDotPairs: return "dot_pairs";
+    case Opcode::kDotMatrix: return "dot_matrix";
+    case Opcode::kPopcount: return "popcount";
+    case Opcode::kJoinLanes: return "join_lanes";
     case Opcode::kNot: return "not";
     case Opcode::kNegate: return "negate";
     case Opcode::kAbs: return "abs";
@@ -172,6 +178,9 @@ std::string Printer::Compose(const Expr& expr, const std::vector<std::string>& a
     case Opcode::kReduce:
       return absl::StrFormat("reduce(%s, %s < %s, %s)", Spelling(expr->combine), args[0],
                              SizeText(ExtentOf(expr.arg(0))), args[1]);
+    case Opcode::kZip:
+      return absl::StrFormat("zip(%s, %s, run %d, half %d)", args[0], args[1], expr->integer / 2,
+                             expr->integer % 2);
     case Opcode::kLaneOf: return absl::StrFormat("%s.lane%d", args[0], expr->integer);
     case Opcode::kReduceLanes:
       return absl::StrFormat("reduce_lanes(%s, %s)", Spelling(expr->combine), args[0]);

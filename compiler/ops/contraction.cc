@@ -5,6 +5,7 @@
 
 #include "compiler/graph/builder.h"
 #include "compiler/loop/rewrite.h"
+#include "compiler/ops/panels.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/relations.h"
 #include "compiler/ops/transposed_conv.h"
@@ -14,14 +15,13 @@ namespace {
 
 using loop::Opcode;
 
-// The product of "a" [..., M, K] by "b", whose last `inner` axes are its matrix.
-TensorType ProductType(const Call& c, int inner, const Size& columns) {
+// Of the product of "a" [..., M, K] by "b", whose last `inner` axes are its matrix.
+Shape ProductShape(const Call& c, int inner, const Size& rows_of_b, const Size& columns) {
   const Shape& a = c.In(0).shape;
   const Shape& b = c.In(1).shape;
-  c.RequireEqual(a.back(), b.end()[-2], "the columns of %s do not match the rows of %s",
+  c.RequireEqual(rows_of_b, b.end()[-2], "the columns of %s do not match the rows of %s",
                  c.Describe(0), c.Describe(1));
-  const Shape batch = BroadcastShapes(c, DropLast(a, 2), DropLast(b, inner));
-  return {CommonType(c, Takes::kNumbers), Join(batch, {a.end()[-2], columns})};
+  return Join(BroadcastShapes(c, DropLast(a, 2), DropLast(b, inner)), {a.end()[-2], columns});
 }
 
 Values MatmulGradient(const Call& c, Value dy) {
@@ -42,7 +42,8 @@ OpDef Matmul() {
       .Type([](const Call& c) {
         c.RequireLeastRank(0, 2);
         c.RequireLeastRank(1, 2);
-        return ProductType(c, 2, c.In(1).shape.back());
+        const Shape shape = ProductShape(c, 2, c.In(0).shape.back(), c.In(1).shape.back());
+        return TensorType{CommonType(c, Takes::kNumbers), shape};
       })
       .Compute([](const Call& c, const Index& i) {
         return Reduce(Opcode::kAdd, c.In(0).shape.back(), [&](const Expr& k) {
@@ -87,10 +88,47 @@ void RequirePanels(const Call& c, const Size& columns) {
                  "%s does not hold the panels of %s columns", c.Describe(1), ToString(columns));
 }
 
-// The element of the packed second input at this row and column.
-Expr PanelElement(const Call& c, const Index& batch, const Expr& row, const Expr& column) {
+// Of a packed contraction, for `depth` elements in each run of its left operand.
+Size PanelRows(const Call& c, const Size& depth) {
+  const PanelFormat format = PanelFormat::Of(c);
+  c.RequireEqual(depth % format.group(), 0, "%s does not fill whole words", c.Describe(0));
+  return format.RowsFor(depth);
+}
+
+// `left` times the packed second input, at element `k` of the depth.
+Expr PanelTerm(const Call& c, const Expr& left, const Index& batch, const Expr& k,
+               const Expr& column) {
   const Size& width = c.In(1).shape.back();
-  return c.In(1).Broadcast(Join(batch, {column / width, row, column % width}));
+  return PanelFormat::Of(c).Term(left, k, [&](const Expr& row) {
+    return c.In(1).Broadcast(Join(batch, {column / width, row, column % width}));
+  });
+}
+
+OpDef PackWords() {
+  return Op("pack_words", "Bytes or halves [..., K, N] as int32, with a word for each few of K.")
+      .Input("x")
+      .Internal()
+      .Flat()
+      .Pattern(Fusion::kInjective)
+      .Type([](const Call& c) {
+        c.RequireLeastRank(0, 2);
+        const int bytes = ByteWidth(TypeOfInput(c, 0, Takes::kIntegers));
+        if (bytes > 2) Fail("%s must hold 8 or 16 bits", c.Describe(0));
+        Shape shape = c.In(0).shape;
+        shape.end()[-2] = CeilDiv(shape.end()[-2], 4 / bytes);
+        return TensorType{DType::kInt32, shape};
+      })
+      .Compute([](const Call& c, const Index& i) {
+        const int bits = 8 * ByteWidth(c.In(0).dtype);
+        Expr word = loop::IntConstant(DType::kInt32, 0);
+        for (int place = 0; place < 32 / bits; ++place) {
+          const Expr k = i.end()[-2] * (32 / bits) + place;
+          const Expr part = c.In(0)(Join(DropLast(i, 2), {k, i.back()}));
+          const Expr wide = Cast(DType::kInt32, IfThenElse(k < c.In(0).shape.end()[-2], part, 0));
+          word = word | (wide & ((1 << bits) - 1)) << place * bits;
+        }
+        return word;
+      });
 }
 
 OpDef PackedMatmul() {
@@ -99,17 +137,20 @@ OpDef PackedMatmul() {
       .Input("b")
       .RequiredAttr("columns", AttrKind::kSize)
       .Attr("config", "")
+      .Attr("format", "")
       .Internal()
       .Pattern(Fusion::kFusableOutput)
       .Type([](const Call& c) {
         c.RequireLeastRank(0, 2);
         RequirePanels(c, c.SizeOf("columns"));
-        return ProductType(c, 3, c.SizeOf("columns"));
+        const Shape shape =
+            ProductShape(c, 3, PanelRows(c, c.In(0).shape.back()), c.SizeOf("columns"));
+        return TensorType{PanelFormat::Of(c).SumType(c), shape};
       })
       .Compute([](const Call& c, const Index& i) {
         return Reduce(Opcode::kAdd, c.In(0).shape.back(), [&](const Expr& k) {
           const Expr a = c.In(0).Broadcast(Join(DropLast(i, 1), {k}));
-          return a * PanelElement(c, DropLast(i, 2), k, i.back());
+          return PanelTerm(c, a, DropLast(i, 2), k, i.back());
         });
       });
 }
@@ -170,14 +211,15 @@ TensorType PackedConvType(const Call& c) {
   const Size taps = Product(c.Sizes("taps", c.In(0).rank() - 2, 1));
   if (w.size() != 4) Fail("%s needs 4 axes", c.Describe(1));
   if (!c.Sizes("padding").empty()) Fail("packed_conv takes no padding; pad its input");
-  c.RequireEqual(c.In(0).shape.back() / w[0] * taps, w[2], "%s does not suit %s", c.Describe(1),
-                 c.Describe(0));
+  c.RequireEqual(PanelRows(c, c.In(0).shape.back() / w[0]) * taps, w[2], "%s does not suit %s",
+                 c.Describe(1), c.Describe(0));
   // A window of one pixel fits even where there are none, as in an empty batch of Winograd's tiles.
   Window window = PackedConvWindow(c);
   std::erase_if(window, [](const WindowAxis& axis) { return axis.taps == 1 && axis.stride == 1; });
   Shape shape = ShapeAfter(c, window);
   shape.back() = w[0] * c.SizeOf("columns");
-  return {CommonType(c, Takes::kNumbers), shape};
+  if (PanelFormat::Of(c).kind == PanelFormat::Kind::kCodes) Fail("only a matmul takes codes");
+  return {PanelFormat::Of(c).SumType(c), shape};
 }
 
 OpDef PackedConv() {
@@ -189,6 +231,7 @@ OpDef PackedConv() {
       .RequiredAttr("taps", AttrKind::kSizes)
       .RequiredAttr("columns", AttrKind::kSize)
       .Attr("config", "")
+      .Attr("format", "")
       .Internal()
       .Pattern(Fusion::kFusableOutput)
       .Type(PackedConvType)
@@ -199,9 +242,8 @@ OpDef PackedConv() {
         const auto over_channels = [&](Index source, const Index& taps) {
           return Reduce(Opcode::kAdd, channels, [&](const Expr& channel) {
             source.back() = group * channels + channel;
-            const Expr x = c.In(0)(source);
-            return x * PanelElement(c, {group}, Flatten(Join(taps, {channel}), shape),
-                                    i.back() % c.SizeOf("columns"));
+            return PanelTerm(c, c.In(0)(source), {group}, Flatten(Join(taps, {channel}), shape),
+                             i.back() % c.SizeOf("columns"));
           });
         };
         return ReduceWindow(Opcode::kAdd, PackedConvWindow(c), i, over_channels);
@@ -284,8 +326,8 @@ Window DepthwiseWindow(const Call& c) {
 }
 
 std::vector<OpDef> ContractionOps() {
-  return {Matmul(),     Conv(),          PackPanels(),  PackedMatmul(),
-          PackedConv(), DepthwiseConv(), MultiplyAdds()};
+  return {Matmul(),       Conv(),       PackPanels(),    PackWords(),
+          PackedMatmul(), PackedConv(), DepthwiseConv(), MultiplyAdds()};
 }
 
 }  // namespace ferry

@@ -1,5 +1,7 @@
 // Sparse matrices, as the data, indices and indptr of SciPy's CSR and BSR forms.
 
+#include "compiler/ops/sparse.h"
+
 #include "compiler/graph/builder.h"
 #include "compiler/loop/rewrite.h"
 #include "compiler/ops/indexing.h"
@@ -75,26 +77,24 @@ Pattern PatternIn(Value table, const Size& rows, const Size& entries) {
           SliceAxis(table, 0, 2 * rows, entries)};
 }
 
-Expr BlockProductElement(const Call& c, const Index& i) {
-  const Operand x = c.In(0);
+Expr BlockProductElement(const Call& c, const Index& stored) {
+  const SparseProduct product(c);
+  const Index i = product.Plain(stored);
   const Operand blocks = c.In(1);
-  const Operand table = c.In(2);
-  const Size& rows = c.SizeOf("rows");
-  const Size& entries = blocks.shape[0];
-  const Expr begin = BoundedIndex(table({i[1]}), entries + 1);
-  const Expr length = BoundedIndex(table({i[1] + rows}), LongestRow(entries, x.shape[1]) + 1);
-  return ReduceFirst(Opcode::kAdd, length, [&](const Expr& k) {
+  const Expr begin = product.Begin(i[1]);
+  return ReduceFirst(Opcode::kAdd, product.Length(i[1]), [&](const Expr& k) {
     const Expr entry = begin + k;
-    const Expr column = BoundedIndex(table({entry + 2 * rows}), Max(x.shape[1], 1));
+    const Expr column = product.Column(entry);
     const Expr sum = Reduce(Opcode::kAdd, blocks.shape[2], [&](const Expr& j) {
-      const Expr element = x({i[0], column, j});
+      const Expr element = c.In(0)(product.Stored(Index{i[0], column, j}));
       return element * blocks({entry, i[2], j});
     });
-    return IfThenElse(entry < entries, sum, 0);
+    return IfThenElse(entry < blocks.shape[0], sum, 0);
   });
 }
 
 Values BlockProductGradient(const Call& c, Value dy) {
+  if (c.Flag("by_columns")) Fail("a product by columns has no gradient");
   const Value x = c.Arg(0);
   const Value blocks = c.Arg(1);
   const Pattern pattern = PatternIn(c.Arg(2), c.SizeOf("rows"), blocks.shape()[0]);
@@ -110,17 +110,18 @@ OpDef BlockProduct() {
   return Op("sparse_block_product",
             "x [M, columns, width] times the transpose of a matrix of blocks [entries, height, "
             "width], as [M, rows, height]. The table holds each row's beginning, each row's "
-            "length, and each entry's column.")
+            "length, and each entry's column. With `by_columns`, M is the last axis of both.")
       .Input("x")
       .Input("blocks")
       .Input("table")
       .RequiredAttr("rows", AttrKind::kSize)
+      .Attr("by_columns", 0)
       .Internal()
-      .Pattern(Fusion::kReduction)
+      .Pattern(Fusion::kFusableOutput)
       .Type([](const Call& c) {
         c.RequireRank(0, 3);
         c.RequireRank(1, 3);
-        const Shape& x = c.In(0).shape;
+        const Shape x = SparseProduct(c).Plain(c.In(0).shape);
         const Shape& blocks = c.In(1).shape;
         if (c.In(1).dtype != TypeOfInput(c, 0, Takes::kNumbers) || c.In(2).dtype != DType::kInt32) {
           Fail("%s and %s do not suit %s", c.Describe(1), c.Describe(2), c.Describe(0));
@@ -128,7 +129,8 @@ OpDef BlockProduct() {
         c.RequireAtMost(Min(blocks[0], 1), x[1], "%s has no columns", c.Describe(0));
         c.RequireEqual(x[2], blocks[2], "%s and %s differ in width", c.Describe(0), c.Describe(1));
         RequireShape(c, 2, {2 * c.SizeOf("rows") + blocks[0]}, "to suit " + c.Describe(1));
-        return TensorType{c.In(0).dtype, {x[0], c.SizeOf("rows"), blocks[1]}};
+        return TensorType{c.In(0).dtype,
+                          SparseProduct(c).Stored(Shape{x[0], c.SizeOf("rows"), blocks[1]})};
       })
       .Compute(BlockProductElement)
       .Gradient(BlockProductGradient);
@@ -172,6 +174,19 @@ Values SparseTranspose(const Call& c) {
 }
 
 }  // namespace
+
+Expr SparseProduct::Begin(const Expr& row) const {
+  return BoundedIndex(c_.In(2)({row}), c_.In(1).shape[0] + 1);
+}
+
+Expr SparseProduct::Length(const Expr& row) const {
+  const Size longest = LongestRow(c_.In(1).shape[0], Plain(c_.In(0).shape)[1]);
+  return BoundedIndex(c_.In(2)({row + c_.SizeOf("rows")}), longest + 1);
+}
+
+Expr SparseProduct::Column(const Expr& entry) const {
+  return BoundedIndex(c_.In(2)({entry + 2 * c_.SizeOf("rows")}), Max(Plain(c_.In(0).shape)[1], 1));
+}
 
 std::vector<OpDef> SparseOps() {
   return {

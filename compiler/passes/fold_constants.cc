@@ -21,7 +21,8 @@ bool HasSymbols(const Attrs& attrs) {
 
 // For a node whose inputs are constant.
 bool WorthFolding(const Node& node) {
-  if (node.Is("input") || HasSymbols(node.attrs)) return false;
+  if (node.Is("input") || node.op->name.starts_with("dequantize") || HasSymbols(node.attrs))
+    return false;
   if (node.Is("constant") || node.Is("pack_panels")) return true;
   Size read = 0;
   for (const Value& input : node.inputs) read = read + (input ? Product(input.shape()) : 0);

@@ -27,4 +27,9 @@ Value OtherOperand(Value value, std::string_view op, double expected) {
   return {};
 }
 
+bool OnlyPicks(const Node& node) {
+  return node.Is("reshape") || node.Is("transpose") || node.Is("slice") || node.Is("gather") ||
+         node.Is("broadcast_to") || node.Is("max_pool");
+}
+
 }  // namespace ferry

@@ -19,4 +19,8 @@ bool IsAbout(Value value, double expected);
 // that thing's shape, then that thing.
 Value OtherOperand(Value value, std::string_view op, double expected);
 
+// Whether a node only picks elements of its first input, and so may as well pick them before they
+// are scaled and shifted, all alike. A scale must be above 0.
+bool OnlyPicks(const Node& node);
+
 }  // namespace ferry

@@ -61,15 +61,15 @@ Value TapsFirst(Value weights) {
   return Transpose(weights, order);
 }
 
-// With its borders written out as zeros, the inner loops of a convolution need no conditions.
-Value WithBorders(Value x, const Window& window) {
+// With its borders written out, the inner loops of a convolution need no conditions.
+Value WithBorders(Value x, const Window& window, Value fill) {
   Shape pads(2 * static_cast<size_t>(x.rank()), 0);
   for (const WindowAxis& w : window) {
     pads[w.axis] = w.pad_before;
     pads[x.rank() + w.axis] = w.pad_after;
   }
   if (pads == Shape(pads.size(), 0)) return x;
-  return x.graph().Add("pad", {x}, {{"pads", pads}});
+  return x.graph().Add("pad", fill ? Values{x, fill} : Values{x}, {{"pads", pads}});
 }
 
 }  // namespace
@@ -115,30 +115,58 @@ bool SuitsWinograd(const Node& node, const Target& target) {
          std::ranges::all_of(ConvWindow(Call(node)), is_plain);
 }
 
+PanelFormat IntegerFormat(const Target& target) {
+  using enum PanelFormat::Kind;
+  // With no instruction for it, a GPU still does best to load whole words.
+  if (target.gpu || target.integer_dot >= IntegerDot::kSignedBytes) return {kSignedBytes};
+  if (target.integer_dot == IntegerDot::kUnsignedBytes) return {kUnsignedBytes};
+  return {target.integer_dot == IntegerDot::kPairs ? kPairs : kShorts};
+}
+
 Packing::Packing(const Node& node, const Target& target, Config config, bool allows_winograd)
     : node_(node) {
   if (allows_winograd && SuitsWinograd(node, target)) {
     const bool is_chosen = config.winograd == 1 || config.winograd == 2 || config.winograd == 4;
     tile_size_ = is_chosen ? config.winograd : BestTileSize(node, target);
   }
-  const Shape& result = node.types[0].shape;
-  Size rows = node.inputs[1].rank() == 2 ? Product(DropLast(result, 1)) : result.end()[-2];
-  Size columns = result.back();
-  if (node.Is("conv")) {
-    rows = tile_size_ > 1 ? TileCount(PixelsOf(node), tile_size_) : Product(PixelsOf(node));
-    columns = result[1] / Call(node).Int("groups");
-  }
-  const DType dtype = node.types[0].dtype;
-  panel_width_ = IsPanelWidth(target, dtype, config.panel_width)
+  panel_width_ = IsPanelWidth(target, node.types[0].dtype, config.panel_width)
                      ? config.panel_width
-                     : PanelWidth(target, dtype, rows, columns);
+                     : BestPanelWidth(target);
   config.winograd = config.panel_width = 0;
   config_ = ToString(config);
 }
 
+Packing::Packing(const Node& node, const Target& target, PanelFormat format)
+    : node_(node), format_(format), panel_width_(BestPanelWidth(target)) {}
+
+int Packing::BestPanelWidth(const Target& target) const {
+  const Shape& result = node_.types[0].shape;
+  Size rows = node_.inputs[1].rank() == 2 ? Product(DropLast(result, 1)) : result.end()[-2];
+  Size columns = result.back();
+  if (node_.Is("conv")) {
+    rows = tile_size_ > 1 ? TileCount(PixelsOf(node_), tile_size_) : Product(PixelsOf(node_));
+    columns = result[1] / Call(node_).Int("groups");
+  }
+  return PanelWidth(target, node_.types[0].dtype, format_, rows, columns);
+}
+
+// Fills out each group of the last axis. The weights are 0 there.
+Value Packing::InWholeWords(Value x, int64_t groups) const {
+  const Size depth = x.shape().back() / groups;
+  const Size whole = CeilDiv(depth, format_.group()) * format_.group();
+  if (whole == depth) return x;
+  const int last = x.rank() - 1;
+  if (groups == 1) return PadAxis(x, last, 0, whole - depth);
+  const Value split = Reshape(x, Replace(x.shape(), last, {groups, depth}));
+  return Reshape(PadAxis(split, last + 1, 0, whole - depth),
+                 Replace(x.shape(), last, {groups * whole}));
+}
+
 Value Packing::Weights(Value weights) const {
   const Shape w = weights.shape();
-  if (IsDepthwise(node_)) return Reshape(TapsFirst(weights), Join(DropFirst(w, 2), {w[0]}));
+  const auto in_words = [&](Value v) { return format_.group() > 1 ? Apply("pack_words", {v}) : v; };
+  if (IsDepthwise(node_) && format_.kind == PanelFormat::Kind::kPlain)
+    return Reshape(TapsFirst(weights), Join(DropFirst(w, 2), {w[0]}));
   if (tile_size_ > 1) {
     const Value exact =
         TransformAxes(WeightMatrix(tile_size_), Cast(TapsFirst(weights), DType::kFloat64));
@@ -146,33 +174,39 @@ Value Packing::Weights(Value weights) const {
         Reshape(Cast(exact, DType::kFloat32), {exact.shape()[0] * exact.shape()[1], w[1], w[0]});
   } else if (node_.Is("conv")) {
     const int64_t groups = Call(node_).Int("groups");
-    weights = Transpose(
-        Reshape(TapsFirst(weights), {Product(DropFirst(w, 1)), groups, w[0] / groups}), {1, 0, 2});
+    weights = in_words(TapsFirst(weights));
+    weights =
+        Transpose(Reshape(weights, {Product(DropLast(weights.shape(), 1)), groups, w[0] / groups}),
+                  {1, 0, 2});
+  } else {
+    weights = in_words(weights);
   }
   return Apply("pack_panels", {weights}, {{"width", panel_width_}});
 }
 
-Value Packing::Contract(Value x, Value packed_weights) const {
+Value Packing::Contract(Value x, Value packed_weights, Value fill) const {
   if (node_.Is("conv"))
-    return Transpose(Convolve(x, packed_weights), Inverse(ChannelsLast(x.rank())));
-  return Apply("packed_matmul", {x, packed_weights},
-               {{"columns", node_.types[0].shape.back()}, {"config", config_}});
+    return Transpose(Convolve(x, packed_weights, fill), Inverse(ChannelsLast(x.rank())));
+  return Apply(
+      "packed_matmul", {InWholeWords(x, 1), packed_weights},
+      {{"columns", node_.types[0].shape.back()}, {"config", config_}, {"format", format_.Text()}});
 }
 
-Value Packing::Convolve(Value x, Value packed_weights) const {
+Value Packing::Convolve(Value x, Value packed_weights, Value fill) const {
   const Permutation order = ChannelsLast(x.rank());
   if (tile_size_ > 1) return ConvolveInTiles(Transpose(x, order), packed_weights);
   Attrs attrs = node_.attrs;
   attrs.erase("groups");
   attrs["config"] = config_;
-  if (IsDepthwise(node_))
+  if (IsDepthwise(node_) && format_.kind == PanelFormat::Kind::kPlain)
     return Apply("depthwise_conv", {Transpose(x, order), packed_weights}, attrs);
   const Call c(node_);
   attrs.erase("padding");
   attrs["taps"] = DropFirst(c.In(1).shape, 2);
   attrs["columns"] = c.In(1).shape[0] / c.Int("groups");
-  return Apply("packed_conv", {Transpose(WithBorders(x, ConvWindow(c)), order), packed_weights},
-               attrs);
+  attrs["format"] = format_.Text();
+  x = InWholeWords(Transpose(WithBorders(x, ConvWindow(c), fill), order), c.Int("groups"));
+  return Apply("packed_conv", {x, packed_weights}, attrs);
 }
 
 Value Packing::ConvolveInTiles(Value x, Value packed_weights) const {

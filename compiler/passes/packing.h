@@ -5,6 +5,7 @@
 #include <string>
 
 #include "compiler/graph/graph.h"
+#include "compiler/ops/panels.h"
 #include "compiler/schedule/config.h"
 #include "compiler/target/target.h"
 
@@ -21,21 +22,32 @@ bool IsWorthPacking(const Node& node, bool has_known_weights, const Target& targ
 bool IsDepthwise(const Node& node);
 bool SuitsWinograd(const Node& node, const Target& target);
 
+// The panels with which the target multiplies bytes fastest.
+PanelFormat IntegerFormat(const Target& target);
+
 class Packing {
  public:
   // The cost models choose what `config` does not. Winograd's method needs weights that can be
   // transformed when compiling, and kept in float32.
   Packing(const Node& node, const Target& target, Config config, bool allows_winograd);
 
-  // Each takes what stands for one of the node's operands, in any graph.
+  // For operands of the types that the format has, whatever the node's are.
+  Packing(const Node& node, const Target& target, PanelFormat format);
+
+  // Each takes what stands for one of the node's operands, in any graph. Padding is `fill`, or 0.
   Value Weights(Value weights) const;
-  Value Contract(Value x, Value packed_weights) const;
+  Value Contract(Value x, Value packed_weights, Value fill = {}) const;
+
+  int panel_width() const { return panel_width_; }
 
  private:
-  Value Convolve(Value x, Value packed_weights) const;
+  int BestPanelWidth(const Target& target) const;
+  Value InWholeWords(Value x, int64_t groups) const;
+  Value Convolve(Value x, Value packed_weights, Value fill) const;
   Value ConvolveInTiles(Value x, Value packed_weights) const;
 
   const Node& node_;
+  PanelFormat format_;
   // 1 for no tiles.
   int tile_size_ = 1;
   int panel_width_ = 0;

@@ -4,6 +4,7 @@
 
 #include "compiler/compile.h"
 #include "compiler/graph/graph.h"
+#include "compiler/passes/layer_notes.h"
 #include "compiler/target/target.h"
 
 namespace ferry {
@@ -12,8 +13,13 @@ namespace ferry {
 Graph Simplify(const Graph& graph);
 
 // Evaluates the nodes whose inputs are all constant, except those that would make a constant much
-// larger than its inputs.
+// larger than its inputs, and those that dequantise weights.
 Graph FoldConstants(const Graph& graph);
+
+// Takes quantize and dequantize apart, so that a product of quantised operands sums integers, and
+// one multiplication takes the sums to the next layer's steps. That changes where a model rounds,
+// in the same way for every target.
+Graph RunInIntegers(const Graph& graph, LayerNotes& notes);
 
 // Finds GELU and layer norm in the forms that exporters write them.
 Graph Recognise(const Graph& graph);
@@ -24,6 +30,19 @@ Graph MergeProjections(const Graph& graph);
 // Moves constant factors across contractions: from a result into the weights, as for a batch norm,
 // and from an operand to the result, as for attention's scale.
 Graph FoldScales(const Graph& graph);
+
+// Rounds to the kind of byte that the target's dot product takes, signed or not.
+Graph MatchSigns(const Graph& graph, const Target& target);
+
+// As PackContractions() does, for products of bytes; of floats by weights of a few bits; and of
+// bits.
+Graph PackIntegers(const Graph& graph, const Target& target, LayerNotes& notes);
+Graph PackCodes(const Graph& graph, const Target& target, LayerNotes& notes);
+Graph PackBits(const Graph& graph, const Target& target, LayerNotes& notes);
+
+// On a CPU, makes sparse products of those whose weights are mostly 0, where that is faster, and
+// lays out every sparse product for its vectors.
+Graph FindSparse(const Graph& graph, const Target& target, LayerNotes& notes);
 
 // Turns matmul and conv into the packed, channels-last forms that have fast kernels, between
 // transposes.

@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "common/status.h"
+#include "compiler/graph/builder.h"
 #include "compiler/graph/expand.h"
 #include "compiler/graph/text.h"
 #include "compiler/graph/verifier.h"
@@ -17,28 +18,73 @@ struct Pass {
   std::string name;
   std::function<Graph(const Graph&)> run;
   bool wanted = true;
+  // If set, the pass is left out unless the graph has such a node.
+  bool (*needs)(const Node&) = nullptr;
+
+  bool AppliesTo(const Graph& graph) const {
+    return needs == nullptr ||
+           std::ranges::any_of(graph.nodes(), [&](const auto& node) { return needs(*node); });
+  }
 };
 
-// Those that are the same for every target.
-std::vector<Pass> EarlyPasses() {
+bool IsQuantised(const Node& node) {
+  return node.op->name.find("quantize") != std::string::npos || node.Is("centre");
+}
+bool IsProduct(const Node& node) { return node.Is("conv") || node.Is("matmul"); }
+bool IsIntegerProduct(const Node& node) {
+  return IsProduct(node) && node.types[0].dtype == DType::kInt32;
+}
+bool HasBlocks(const Node& node) { return node.Is("dequantize_blocks"); }
+bool CountsBits(const Node& node) { return node.Is("popcount_conv") || node.Is("binary_dense"); }
+bool MayBeSparse(const Node& node) { return IsProduct(node) || node.Is("sparse_block_product"); }
+
+std::vector<Pass> DefiningPasses(LayerNotes& notes) {
   return {
       // Every later pass knows the primitive operators alone.
       {"legalize", Legalize},
       // Patterns are matched on plain constants and with no idle nodes between their parts.
       {"fold_constants", FoldConstants},
       {"simplify", Simplify},
-      {"recognise", Recognise},
-      {"merge_projections", MergeProjections},
-      // While the weights still have their output channels on one axis.
-      {"fold_scales", FoldScales},
+      {"run_in_integers",
+       [&](const Graph& graph) { return FoldConstants(RunInIntegers(graph, notes)); }, true,
+       IsQuantised},
   };
 }
 
-std::vector<Pass> PassesFor(const Target& target, Precision precision, bool narrows) {
+// Those that are the same for every target.
+std::vector<Pass> EarlyPasses(LayerNotes& notes) {
+  return Join(DefiningPasses(notes),
+              {
+                  {"recognise", Recognise},
+                  {"merge_projections", MergeProjections},
+                  // While the weights still have their output channels on one axis.
+                  {"fold_scales", FoldScales},
+              });
+}
+
+Graph RunAll(const std::vector<Pass>& passes, Graph graph) {
+  for (const Pass& pass : passes) {
+    if (pass.AppliesTo(graph)) graph = pass.run(graph);
+  }
+  return graph;
+}
+
+std::vector<Pass> PassesFor(const Target& target, Precision precision, bool narrows,
+                            LayerNotes& notes) {
+  const auto noting = [&](Graph (*pass)(const Graph&, const Target&, LayerNotes&)) {
+    return [&, pass](const Graph& graph) { return pass(graph, target, notes); };
+  };
   const auto pack = [&, precision](const Graph& graph) {
     return PackContractions(graph, target, precision);
   };
   const std::vector<Pass> late = {
+      {"match_signs", [&](const Graph& graph) { return MatchSigns(graph, target); }, true,
+       IsIntegerProduct},
+      // Each of these takes the products that it suits, and leaves the rest to the last.
+      {"pack_integers", noting(PackIntegers), true, IsIntegerProduct},
+      {"pack_codes", noting(PackCodes), true, HasBlocks},
+      {"pack_bits", noting(PackBits), true, CountsBits},
+      {"find_sparse", noting(FindSparse), !target.gpu, MayBeSparse},
       {"pack_contractions", pack},
       // Cancels the changes of layout that legalizing and packing put around each convolution.
       {"assign_layouts", AssignLayouts},
@@ -53,7 +99,7 @@ std::vector<Pass> PassesFor(const Target& target, Precision precision, bool narr
       {"chain_kernels", [&](const Graph& graph) { return ChainKernels(graph, target); },
        !target.gpu},
   };
-  std::vector<Pass> passes = EarlyPasses();
+  std::vector<Pass> passes = EarlyPasses(notes);
   std::ranges::copy_if(late, std::back_inserter(passes), &Pass::wanted);
   return passes;
 }
@@ -65,19 +111,29 @@ void DumpGraph(const Dump& dump, int step, const std::string& name, const Graph&
 
 }  // namespace
 
+Graph RunDefiningPasses(Graph graph) {
+  graph = Legalize(graph);
+  LayerNotes unread;
+  const std::vector<Pass> passes = DefiningPasses(unread);
+  return passes.back().AppliesTo(graph) ? RunAll(passes, std::move(graph)) : std::move(graph);
+}
+
 Graph RunEarlyPasses(Graph graph) {
-  for (const Pass& pass : EarlyPasses()) graph = pass.run(graph);
-  return graph;
+  LayerNotes unread;
+  return RunAll(EarlyPasses(unread), std::move(graph));
 }
 
 Graph RunPasses(Graph graph, const Target& target, Precision precision, const Dump& dump,
-                const Progress& progress, bool narrows) {
-  const std::vector<Pass> passes = PassesFor(target, precision, narrows);
+                const Progress& progress, bool narrows, LayerNotes* notes) {
+  LayerNotes unread;
+  const std::vector<Pass> passes =
+      PassesFor(target, precision, narrows, notes != nullptr ? *notes : unread);
   Verify(graph);
   DumpGraph(dump, 0, "imported", graph);
   std::string times;
   for (int step = 0; const Pass& pass : passes) {
     progress("optimising", step++, static_cast<int>(passes.size()));
+    if (!pass.AppliesTo(graph)) continue;
     const absl::Time start = absl::Now();
     graph = pass.run(graph);
     times += absl::StrFormat("%8.1f ms  %s\n", absl::ToDoubleMilliseconds(absl::Now() - start),

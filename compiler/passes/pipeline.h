@@ -8,6 +8,7 @@
 #include "compiler/compile.h"
 #include "compiler/dump.h"
 #include "compiler/graph/graph.h"
+#include "compiler/passes/layer_notes.h"
 #include "compiler/target/target.h"
 
 namespace ferry {
@@ -19,7 +20,10 @@ using Progress = std::function<void(const std::string& stage, int done, int tota
 // each pass, and dumps the time that each took. Unless it `narrows`, the kernels are those of the
 // precision, but store float32.
 Graph RunPasses(Graph graph, const Target& target, Precision precision, const Dump& dump,
-                const Progress& progress, bool narrows = true);
+                const Progress& progress, bool narrows = true, LayerNotes* notes = nullptr);
+
+// Takes a model's graph to primitive operators, and no further than settles where it rounds.
+Graph RunDefiningPasses(Graph graph);
 
 // Takes a model's graph as far as the contractions that a tuner sees.
 Graph RunEarlyPasses(Graph graph);

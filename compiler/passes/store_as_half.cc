@@ -36,6 +36,12 @@ bool NeedsExactInputs(const Node& node) {
          (node.Is("equal") && IsFloat(node.inputs[0].dtype()));
 }
 
+// The scales of quantised values are too small for float16.
+bool CountsSteps(const Node& node) {
+  return node.op->name.ends_with("_steps") || node.Is("centre") ||
+         (node.attrs.contains("format") && node.types[0].dtype == DType::kInt32);
+}
+
 // For each node, whether its result is an activation that may be narrowed. What no contraction
 // feeds is left alone, as masks and positions need their range; so are outputs, results that are
 // summed in place, and what NeedsExactInputs().
@@ -90,6 +96,10 @@ Value Recast(Graph& graph, const Node& kernel, const Values& inputs, DType store
 
 Graph StoreAsHalf(const Graph& fused) {
   const std::vector<bool> activation = FindActivations(fused);
+  const auto users = UsersOf(fused);
+  const auto has_steps = [](const Node* user) {
+    return user != nullptr && HasNode(*user, CountsSteps);
+  };
   Graph graph;
   Values values(fused.nodes().size());
   for (const Check& check : fused.checks()) graph.Require(check);
@@ -98,7 +108,8 @@ Graph StoreAsHalf(const Graph& fused) {
   }
   CopyRest(fused, graph, values, [&](const Node& node, const Values& inputs) {
     const Tensor* constant = node.result().constant();
-    if (constant != nullptr && IsNarrowWeight(*constant))
+    if (constant != nullptr && IsNarrowWeight(*constant) &&
+        std::ranges::none_of(users[node.id], has_steps))
       return graph.AddConstant(Narrowed(*constant));
     if (!node.Is("fused")) return graph.AddCopy(node, inputs).result();
     const DType dtype = node.types[0].dtype;

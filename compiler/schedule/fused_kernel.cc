@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/graph/builder.h"
 #include "compiler/loop/rewrite.h"
+#include "compiler/ops/panels.h"
 
 namespace ferry {
 namespace {
@@ -68,8 +69,12 @@ Size FlopsOf(const Node& node) {
   Size elements = Product(node.types[0].shape);
   if (node.Is("winograd_input")) return kWinogradFlops * elements;
   if (node.Is("multiply_adds")) return 2 * Call(node).Int("steps") * elements;
-  if (node.Is("packed_matmul") || node.Is("packed_conv")) {
-    return 2 * elements * node.inputs[1].shape().end()[-2];
+  if (node.Is("packed_matmul")) return 2 * elements * node.inputs[0].shape().back();
+  if (node.Is("packed_conv"))
+    return 2 * elements * node.inputs[1].shape()[2] * PanelFormat::Of(Call(node)).group();
+  if (node.Is("sparse_block_product")) {
+    const Shape& x = node.inputs[0].shape();
+    return 2 * Product(node.inputs[1].shape()) * (Call(node).Flag("by_columns") ? x[2] : x[0]);
   }
   if (node.Is("depthwise_conv")) {
     const Shape& weights = node.inputs[1].shape();
@@ -78,6 +83,12 @@ Size FlopsOf(const Node& node) {
   if (node.attrs.contains("pool_size")) return elements * Product(Call(node).Sizes("pool_size"));
   if (node.op->pattern == Fusion::kReduction) return Product(node.inputs[0].shape());
   return node.op->pattern <= Fusion::kBroadcast ? elements : 0;
+}
+
+// With the kind of any panels: "packed_conv_u8s8".
+std::string NameOf(const Node& node) {
+  const std::string format = node.attrs.contains("format") ? Call(node).String("format") : "";
+  return format.empty() ? node.op->name : node.op->name + "_" + format.substr(0, format.find(' '));
 }
 
 std::vector<int> StorageForEach(const Node& fused) {
@@ -198,13 +209,13 @@ std::string FusedKernel::Name() const {
   std::vector<std::string> parts;
   for (const Node* node : links()) {
     const FusedKernel link(*node);
-    parts.push_back(link.anchor() != nullptr ? link.anchor()->op->name : link.Name());
+    parts.push_back(link.anchor() != nullptr ? NameOf(*link.anchor()) : link.Name());
   }
   if (!parts.empty()) return absl::StrJoin(parts, "_then_");
   for (const auto& node : body_.nodes()) {
     const bool dull = !node->op->compute || node->Is("reshape");
     if (dull || std::ranges::count(parts, node->op->name) != 0) continue;
-    if (parts.size() < kMaxParts || node.get() == anchor_) parts.push_back(node->op->name);
+    if (parts.size() < kMaxParts || node.get() == anchor_) parts.push_back(NameOf(*node));
   }
   return parts.empty() ? "copy" : absl::StrJoin(parts, "_");
 }

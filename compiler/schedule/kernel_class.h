@@ -13,6 +13,7 @@ enum class KernelClass : uint8_t {
   kContraction,
   kDepthwise,
   kWinograd,  // Either of its transforms.
+  kSparse,
   kChain,
   kMultiplyAdds,
   kLoopNest,

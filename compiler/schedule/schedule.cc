@@ -26,6 +26,7 @@ std::vector<loop::Kernel> Generate(const FusedKernel& fused, const Target& targe
     case KernelClass::kDepthwise:
       return {gpu ? gpu::GenerateDepthwise(fused, *gpu) : cpu::GenerateDepthwise(fused, target)};
     case KernelClass::kWinograd: return {cpu::GenerateWinograd(fused, target)};
+    case KernelClass::kSparse: return {cpu::GenerateSparse(fused, target)};
     case KernelClass::kChain: return {cpu::GenerateChain(fused, target)};
     case KernelClass::kMultiplyAdds: return {GenerateMultiplyAdds(fused, target)};
     default:
@@ -64,9 +65,10 @@ bool IsPanelWidth(const Target& target, DType dtype, int64_t width) {
   return target.gpu ? gpu::IsPanelWidth(width) : cpu::IsPanelWidth(target, dtype, width);
 }
 
-int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& columns) {
+int PanelWidth(const Target& target, DType dtype, const PanelFormat& format, const Size& rows,
+               const Size& columns) {
   return target.gpu ? gpu::PanelWidth(*target.gpu, rows, columns)
-                    : cpu::PanelWidth(target, dtype, rows, columns);
+                    : cpu::PanelWidth(cpu::ForFormat(target, format), dtype, rows, columns);
 }
 
 }  // namespace ferry

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/loop/stmt.h"
+#include "compiler/ops/panels.h"
 #include "compiler/schedule/fused_kernel.h"
 #include "compiler/target/target.h"
 
@@ -40,7 +41,8 @@ std::vector<ScheduledKernel> Schedule(const FusedKernel& fused, const Target& ta
                                       Schedules schedules);
 
 // The columns in each panel of the right operand, for a product of this size.
-int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& columns);
+int PanelWidth(const Target& target, DType dtype, const PanelFormat& format, const Size& rows,
+               const Size& columns);
 // Whether the target has a fast kernel for panels of this width.
 bool IsPanelWidth(const Target& target, DType dtype, int64_t width);
 

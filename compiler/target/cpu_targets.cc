@@ -18,6 +18,9 @@ void DescribeX86(Target& target) {
   target.vector_registers = avx512 ? 32 : 16;
   target.multiplies_and_adds = target.Has("fma");
   target.converts_half = target.Has("f16c");
+  // AVX2's own product of bytes saturates at 16 bits.
+  const bool has_vnni = target.Has(avx512 ? "avx512vnni" : "avxvnni");
+  target.integer_dot = has_vnni ? IntegerDot::kUnsignedBytes : IntegerDot::kPairs;
   if (!avx512) return;
   target.llvm_tune_cpu = "skylake-avx512";
   target.l2_bytes = 1 << 20;
@@ -30,7 +33,10 @@ void DescribeAarch64(Target& target) {
   target.multiplies_by_lane = true;
   target.load_cost = kArmLoadCost;
   target.converts_half = true;
-  if (target.Has("dotprod")) return;
+  if (target.Has("dotprod")) {
+    target.integer_dot = target.Has("i8mm") ? IntegerDot::kMatrices : IntegerDot::kSignedBytes;
+    return;
+  }
   // A Cortex-A53 can run this code, and some have errata that give wrong sums and addresses.
   target.llvm_tune_feature = "fix-cortex-a53-835769";
   target.lld_option = "--fix-cortex-a53-843419";

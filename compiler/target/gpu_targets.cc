@@ -26,6 +26,7 @@ Target AnyVulkan() {
 // Raises what any device of a kind has to what this one has.
 Target Described(Target target, const proto::GpuDescription& description) {
   target.features.assign(description.features().begin(), description.features().end());
+  if (target.Has("int8_dot")) target.integer_dot = IntegerDot::kSignedBytes;
   GpuTarget& gpu = *target.gpu;
   const proto::GpuLimits& limits = description.limits();
   gpu.workgroup_size = std::max(gpu.workgroup_size, limits.workgroup_size());
@@ -91,11 +92,13 @@ constexpr std::array<CudaLevel, 12> kCudaLevels = {{
 
 Target CudaTarget(const CudaLevel& level) {
   const std::string feature = absl::StrFormat("sm_%d", level.compute_capability);
+  const bool has_dp4a = level.compute_capability >= 61;
   return {.name = "cuda:" + feature,
           .kind = "cuda",
           .features = {feature, "float64"},
           .llvm_triple = "nvptx64-nvidia-cuda",
           .converts_half = true,
+          .integer_dot = has_dp4a ? IntegerDot::kSignedBytes : IntegerDot::kWidening,
           .gpu = GpuTarget{.workgroup_size = 1024,
                            .shared_bytes = 48 << 10,
                            .bindings = 24,

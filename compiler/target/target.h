@@ -43,6 +43,15 @@ struct GpuTarget {
   int64_t threads_to_fill = 0;
 };
 
+// The best instruction for sums of products of 8-bit integers.
+enum class IntegerDot : uint8_t {
+  kWidening,       // One 16-bit product into each 32-bit sum.
+  kPairs,          // Two.
+  kUnsignedBytes,  // Four, of unsigned bytes by signed ones.
+  kSignedBytes,    // Four, of signed bytes.
+  kMatrices,       // The same, and also a 2x8 matrix of them by an 8x2 one.
+};
+
 struct Target {
   // As users write it: "x86-64-v3".
   std::string name;
@@ -57,6 +66,7 @@ struct Target {
   // It has instructions that convert between float16 and float32, and that round to whole numbers.
   bool converts_half = false;
   bool rounds = true;
+  IntegerDot integer_dot = IntegerDot::kWidening;
 
   // If there is one, the fields below it are unused.
   std::optional<GpuTarget> gpu;

@@ -36,7 +36,7 @@ llvm::Function* DeclareKernel(const std::string& name, const Target& target, llv
 class CpuEmitter : public Emitter {
  public:
   CpuEmitter(const LoweredKernel& lowered, const Target& target, llvm::Module& module)
-      : Emitter(lowered, DeclareKernel(lowered.kernel.name, target, module),
+      : Emitter(lowered, target, DeclareKernel(lowered.kernel.name, target, module),
                 static_cast<int>(module.getDataLayout().getPointerSizeInBits())),
         is_avx2_(target.Has("avx2") && !target.Has("avx512f")) {}
 

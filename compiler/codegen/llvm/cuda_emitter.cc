@@ -95,8 +95,8 @@ llvm::Function* DeclareKernel(const LoweredKernel& lowered, llvm::Module& module
 
 class CudaEmitter : public Emitter {
  public:
-  CudaEmitter(const LoweredKernel& lowered, llvm::Module& module)
-      : Emitter(lowered, DeclareKernel(lowered, module), kWordBits) {}
+  CudaEmitter(const LoweredKernel& lowered, const Target& target, llvm::Module& module)
+      : Emitter(lowered, target, DeclareKernel(lowered, module), kWordBits) {}
 
   void EmitFunction() {
     const loop::Kernel& kernel = lowered_.kernel;
@@ -270,8 +270,8 @@ class CudaEmitter : public Emitter {
 
 }  // namespace
 
-void EmitCudaKernel(const LoweredKernel& kernel, llvm::Module& module) {
-  CudaEmitter(kernel, module).EmitFunction();
+void EmitCudaKernel(const LoweredKernel& kernel, const Target& target, llvm::Module& module) {
+  CudaEmitter(kernel, target, module).EmitFunction();
 }
 
 }  // namespace ferry

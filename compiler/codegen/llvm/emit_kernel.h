@@ -15,7 +15,7 @@ namespace ferry {
 void EmitCpuKernel(const LoweredKernel& kernel, const Target& target, llvm::Module& module);
 
 // Adds an NVPTX kernel with the parameters in device_agents/cuda/kernel_abi.h.
-void EmitCudaKernel(const LoweredKernel& kernel, llvm::Module& module);
+void EmitCudaKernel(const LoweredKernel& kernel, const Target& target, llvm::Module& module);
 
 // Defines the routines of ARM's run-time ABI that kernels may call.
 void EmitHelpers(llvm::Module& module);

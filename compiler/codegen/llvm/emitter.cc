@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "common/status.h"
+#include "compiler/codegen/llvm/words.h"
 #include "compiler/loop/index.h"
+#include "compiler/loop/words.h"
 
 namespace ferry {
 
@@ -12,8 +14,13 @@ using llvm::Value;
 using loop::Expr;
 using loop::Opcode;
 
-Emitter::Emitter(const LoweredKernel& lowered, llvm::Function* function, int index_bits)
-    : lowered_(lowered), function_(function), b_(NewBlock()), math_(b_, index_bits) {}
+Emitter::Emitter(const LoweredKernel& lowered, const Target& target, llvm::Function* function,
+                 int index_bits)
+    : lowered_(lowered),
+      target_(target),
+      function_(function),
+      b_(NewBlock()),
+      math_(b_, index_bits) {}
 
 void Emitter::operator()(const loop::For& loop) {
   Value* begin = Emit(loop.begin);
@@ -157,6 +164,7 @@ Value* Emitter::EmitNew(const Expr& e) {
     case Opcode::kLoad: return e.dtype() == DType::kBool ? b_.CreateIsNotNull(Load(e)) : Load(e);
     case Opcode::kCheckedIndex: return CheckedIndex(e);
     case Opcode::kLaneOf: return LaneOf(Emit(e.arg(0)), static_cast<int>(e->integer));
+    case Opcode::kJoinLanes: return b_.CreateBitCast(Emit(e.arg(0)), math_.TypeOf(e.type()));
     case Opcode::kReduceLanes:
       return math_.ReduceLanes(e->combine, Emit(e.arg(0)), e.arg(0).type());
     case Opcode::kReduce: Bug("a reduction was not lowered");
@@ -165,6 +173,13 @@ Value* Emitter::EmitNew(const Expr& e) {
   std::vector<Value*> x;
   for (const Expr& arg : e->args) x.push_back(Emit(arg, e.lanes()));
   if (e.opcode() == Opcode::kSelect) return b_.CreateSelect(Emit(e.arg(0)), x[1], x[2]);
+  if (e.opcode() >= Opcode::kDotUnsigned && e.opcode() <= Opcode::kPopcount)
+    return EmitWordOperation(b_, target_, e.opcode(), x);
+  if (e.opcode() == Opcode::kZip) {
+    std::vector<int> sources(e.lanes());
+    for (int lane = 0; lane < e.lanes(); ++lane) sources[lane] = ZipSource(e, lane);
+    return b_.CreateShuffleVector(x[0], x[1], sources);
+  }
   if (e.opcode() == Opcode::kDiv && e.type().is_index) {
     return math_.DivideIndex(x[0], x[1], !(e.arg(0) >= 0).Is(true));
   }

@@ -30,7 +30,8 @@ class Emitter {
   virtual void operator()(const loop::Prefetch& prefetch) = 0;
 
  protected:
-  Emitter(const LoweredKernel& lowered, llvm::Function* function, int index_bits);
+  Emitter(const LoweredKernel& lowered, const Target& target, llvm::Function* function,
+          int index_bits);
 
   // Gives a value of the buffer's StoredType().
   virtual llvm::Value* Load(const loop::Expr& load) = 0;
@@ -59,6 +60,7 @@ class Emitter {
   llvm::Value* LaneOf(llvm::Value* value, int lane);
 
   const LoweredKernel& lowered_;
+  const Target& target_;
   llvm::Function* function_;
   llvm::IRBuilder<> b_;
   Arithmetic math_;

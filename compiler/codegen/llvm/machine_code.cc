@@ -118,7 +118,7 @@ std::string CompileFile(std::span<const LoweredKernel> kernels, const Target& ta
   return CompileModule(target, type, [&](llvm::Module& module) {
     module.getContext().setDiscardValueNames(true);
     for (const LoweredKernel& kernel : kernels) {
-      target.gpu ? EmitCudaKernel(kernel, module) : EmitCpuKernel(kernel, target, module);
+      target.gpu ? EmitCudaKernel(kernel, target, module) : EmitCpuKernel(kernel, target, module);
     }
   });
 }

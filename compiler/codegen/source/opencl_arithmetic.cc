@@ -129,6 +129,7 @@ std::string OpenClArithmetic::Apply(Opcode opcode, Type type, const Operands& x)
   if (opcode == Opcode::kEqual) return Infix(x[0], "==", x[1]);
   if (opcode == Opcode::kLess) return Infix(x[0], "<", x[1]);
   if (opcode == Opcode::kLessEqual) return Infix(x[0], "<=", x[1]);
+  if (opcode == Opcode::kPopcount) return Call("popcount", x);
   if (dtype == kBool) return ApplyBool(opcode, x);
   return IsFloat(dtype) ? ApplyFloat(opcode, dtype, x) : ApplyInteger(opcode, dtype, x);
 }

@@ -209,6 +209,7 @@ class Printer {
       case Opcode::kCheckedIndex: return CheckedIndex(e, lane);
       case Opcode::kLaneOf: return Print(e.arg(0), static_cast<int>(e->integer));
       case Opcode::kReduceLanes: return ReduceLanes(e);
+      case Opcode::kJoinLanes: return JoinLanes(e, lane);
       case Opcode::kReduce: Bug("a reduction was not lowered");
       default: break;
     }
@@ -334,6 +335,24 @@ class Printer {
       }
     }
     return x[0];
+  }
+
+  std::string JoinLanes(const Expr& e, int lane) {
+    constexpr Type kWord{DType::kInt32};
+    const auto number = [&](int value) {
+      return math_.Constant(loop::IntConstant(kWord.dtype, value));
+    };
+    const int parts = e.arg(0).lanes() / e.lanes();
+    const int bits = 32 / parts;
+    std::string word = number(0);
+    for (int i = 0; i < parts; ++i) {
+      const std::string part =
+          math_.Cast(Print(e.arg(0), (lane * parts) + i), e.arg(0).type(), kWord);
+      const std::string field = math_.Apply(Opcode::kAnd, kWord, {part, number((1 << bits) - 1)});
+      const std::string moved = math_.Apply(Opcode::kShiftLeft, kWord, {field, number(i * bits)});
+      word = Let(kWord, i == 0 ? field : math_.Apply(Opcode::kOr, kWord, {word, moved}));
+    }
+    return word;
   }
 
   const LoweredKernel& lowered_;

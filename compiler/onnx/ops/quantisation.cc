@@ -1,7 +1,5 @@
 #include "compiler/onnx/ops/quantisation.h"
 
-#include <cmath>
-
 #include "compiler/onnx/expand.h"
 #include "compiler/onnx/node_reader.h"
 #include "compiler/onnx/ops/contraction.h"
@@ -44,23 +42,28 @@ bool HasBlocks(NodeReader& n) {
   return n.Int("block_size", 0) > 0 && Product(n.In(1).shape()) != 1;
 }
 
-// The blocks get an axis of their own. No step is then larger than the result of the one before,
-// so a weight becomes floats when compiling.
 Value FloatsByBlock(NodeReader& n) {
   const Value x = n.In(0);
   const int axis = n.Axis("axis", x.rank(), 1);
-  const Size block = n.Int("block_size");
-  const Size& extent = x.shape()[axis];
-  const Size blocks = CeilDiv(extent, block);
-  const auto by_block = [&](int input) {
-    n.RequireShape(input, Replace(x.shape(), axis, {blocks}));
-    return n.In(input) ? Unsqueeze(n.In(input), axis + 1) : Value();
-  };
-  const Value whole = PadAxis(x, axis, 0, blocks * block - extent);
-  const Quantised split{Reshape(whole, Replace(x.shape(), axis, {blocks, block})), by_block(1),
-                        by_block(2)};
-  return SliceAxis(Reshape(split.Floats(), Replace(x.shape(), axis, {blocks * block})), axis, 0,
-                   extent);
+  const int64_t block = n.Int("block_size");
+  for (const int input : {1, 2})
+    n.RequireShape(input, Replace(x.shape(), axis, {CeilDiv(x.shape()[axis], block)}));
+  const Value zero = n.In(2) ? Float32(n.In(2)) : Number(n.graph(), 0, DType::kFloat32);
+  return Apply("dequantize_blocks", {x, Float32(n.In(1)), zero},
+               {{"axis", axis}, {"block", block}});
+}
+
+DType RequireNarrow(DType dtype) {
+  if (!IsInteger(dtype) || ByteWidth(dtype) > 2)
+    Unsupported("quantising to %s is not supported", Name(dtype));
+  return dtype;
+}
+
+Value ZeroOfType(Value zero, Value x, DType dtype) {
+  if (zero && zero.dtype() != dtype)
+    Fail("the zero point is %s, but must be %s, as its values are", Name(zero.dtype()),
+         Name(dtype));
+  return zero ? zero : Number(x.graph(), 0, dtype);
 }
 
 Values ImportDynamicQuantize(NodeReader& n) {
@@ -95,11 +98,12 @@ Value ImportQLinearMatMul(NodeReader& n) {
 
 Value Quantised::Centred() const {
   if (!IsInteger(values.dtype())) Fail("%s must hold integers", ToString(values.type()));
-  const Value wide = Cast(values, DType::kInt32);
-  return zero ? wide - Cast(zero, DType::kInt32) : wide;
+  return Centre(values, ZeroOfType(zero, values, values.dtype()));
 }
 
-Value Quantised::Floats() const { return Float32(Centred()) * Float32(scale); }
+Value Quantised::Floats() const {
+  return Apply("dequantize", {values, Float32(scale), ZeroOfType(zero, values, values.dtype())});
+}
 
 Quantised WithMeaning(Value values, Value scale, Value zero, int axis) {
   return {values, LinedUp(scale, values, axis), LinedUp(zero, values, axis)};
@@ -109,13 +113,8 @@ Quantised QuantisedInput(NodeReader& n, int position, int axis) {
   return WithMeaning(n.In(position), n.In(position + 1), n.In(position + 2), axis);
 }
 
-Value RoundSteps(Value steps, Value zero, DType dtype) {
-  if (!IsInteger(dtype) || ByteWidth(dtype) > 2)
-    Unsupported("quantising to %s is not supported", Name(dtype));
-  const double count = std::ldexp(1, 8 * ByteWidth(dtype));
-  const double least = IsSigned(dtype) ? -count / 2 : 0;
-  return Cast(Clamp(Plus(Round(steps), zero ? Float32(zero) : zero), least, least + count - 1),
-              dtype);
+Value Quantise(Value x, Value scale, Value zero, DType dtype) {
+  return Apply("quantize", {Float32(x), Float32(scale), ZeroOfType(zero, x, RequireNarrow(dtype))});
 }
 
 Quantised QuantiseByRange(Value x) {
@@ -136,8 +135,10 @@ Value ImportQuantize(NodeReader& n) {
   const Value zero = ScaleOrZero(n, 2);
   const DType precision =
       n.Type("precision", IsFloat(scale.dtype()) ? scale.dtype() : DType::kFloat32);
+  const DType dtype = n.Type("output_dtype", zero ? zero.dtype() : DType::kUInt8);
+  if (precision == DType::kFloat32) return Quantise(n.In(0), scale, zero, dtype);
   const Value steps = Float32(Cast(n.In(0), precision) / Cast(scale, precision));
-  return RoundSteps(steps, zero, n.Type("output_dtype", zero ? zero.dtype() : DType::kUInt8));
+  return RoundSteps(steps, zero, RequireNarrow(dtype));
 }
 
 Value ImportDequantize(NodeReader& n) {

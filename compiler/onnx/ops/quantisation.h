@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compiler/onnx/node_reader.h"
+#include "compiler/ops/quantised.h"
 
 namespace ferry::onnx_import {
 
@@ -23,8 +24,8 @@ Quantised QuantisedInput(NodeReader& n, int position, int axis = -1);
 // The same for a tensor whose scale and zero are given apart.
 Quantised WithMeaning(Value values, Value scale, Value zero, int axis = -1);
 
-// Rounds a count of steps, adds the zero, and saturates.
-Value RoundSteps(Value steps, Value zero, DType dtype);
+// As QuantizeLinear, with a scale and a zero that broadcast to x.
+Value Quantise(Value x, Value scale, Value zero, DType dtype);
 // As DynamicQuantizeLinear.
 Quantised QuantiseByRange(Value x);
 

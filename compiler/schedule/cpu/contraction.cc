@@ -26,8 +26,10 @@ int TileRows(const MatrixProduct& p, const Config& config, const Target& target)
   const int64_t columns =
       std::min<int64_t>(ExtentOf(p.column).constant().value_or(p.panel_width), p.panel_width);
   const int vectors = static_cast<int>(CeilDiv(columns, target.Lanes(p.sum.dtype())).offset());
-  return config.tile_rows > 0 ? std::min(config.tile_rows, RowsThatFit(target, vectors))
-                              : BestTileRows(target, vectors);
+  const Target own = ForFormat(target, p.format);
+  return std::max(config.tile_rows > 0 ? std::min(config.tile_rows, RowsThatFit(own, vectors))
+                                       : BestTileRows(own, vectors),
+                  1);
 }
 
 int64_t BlockTiles(const MatrixProduct& p, const Config& config, const Target& target,
@@ -48,7 +50,8 @@ int64_t BlockTiles(const MatrixProduct& p, const Config& config, const Target& t
 int64_t ChunkDepth(const MatrixProduct& p, const Config& config, const Target& target) {
   if (config.chunk_depth > 0) return config.chunk_depth;
   // If L1 holds too few steps of the panel to repay storing the sums, the chunk stays in L2.
-  const int64_t step_bytes = int64_t{p.panel_width} * ByteWidth(p.sum.dtype());
+  const int64_t step_bytes =
+      int64_t{p.panel_width} * ByteWidth(p.sum.dtype()) / p.format.codes_per_word();
   const int64_t in_l1 = target.l1_bytes * 3 / 4 / step_bytes;
   return in_l1 >= kLeastChunkDepth ? in_l1
                                    : std::max(target.l2_bytes / 4 / step_bytes, kLeastChunkDepth);

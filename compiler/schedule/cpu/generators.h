@@ -32,6 +32,9 @@ loop::Kernel GenerateWinograd(const FusedKernel& fused, const Target& target);
 void EmitWinograd(loop::Builder& b, const FusedKernel& fused, const Target& target,
                   const Band& band);
 
+// A sparse_block_product whose blocks have a known shape.
+loop::Kernel GenerateSparse(const FusedKernel& fused, const Target& target);
+
 // Vectorised loops around the compute definition. This is right for any kernel but a chain, and
 // fast for elementwise operators, copies, reductions, norms and pools.
 loop::Kernel GenerateLoopNest(const FusedKernel& fused, const Target& target);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "compiler/loop/words.h"
 #include "compiler/schedule/cpu/tile.h"
 #include "compiler/schedule/reductions.h"
 #include "compiler/schedule/strips.h"
@@ -70,12 +71,14 @@ ProductLoops::ProductLoops(loop::Builder& b, const FusedKernel& fused, const Mat
       fused_(fused),
       p_(product),
       lanes_(target.Lanes(p_.sum.dtype())),
-      left_lanes_(LeftLanes(target, p_.sum.dtype())),
+      left_lanes_(LeftLanes(ForFormat(target, p_.format), p_.sum.dtype())),
+      in_matrices_(p_.format.kind == PanelFormat::Kind::kSignedBytes &&
+                   target.integer_dot == IntegerDot::kMatrices),
       depth_(p_.depth.Extents()),
       // With no limit, even a symbolic depth is one chunk.
       chunks_(chunk_depth == 0
                   ? Partition()
-                  : Split(depth_, static_cast<int>(depth_.size()), chunk_depth, kDepthGrain)),
+                  : Split(depth_, static_cast<int>(depth_.size()), chunk_depth, p_.grain())),
       chunk_count_(Max(Product(chunks_.pieces), 1)),
       tail_is_light_(IsLight(p_)) {}
 
@@ -105,7 +108,8 @@ void ProductLoops::EmitColumns(const Size& columns, int64_t width) {
   Size chunk_elements = p_.panel_stride;
   if (chunk_count_ != 1) {
     chunk_elements = Min(chunks_.step, depth_[chunks_.axis]) *
-                     Product({depth_.begin() + chunks_.axis + 1, depth_.end()}) * p_.panel_width;
+                     Product({depth_.begin() + chunks_.axis + 1, depth_.end()}) * p_.panel_width /
+                     p_.format.codes_per_word();
   }
   b_.For("chunk", chunk_count_, [&](const Expr& chunk) {
     Index start;
@@ -135,8 +139,7 @@ void ProductLoops::EmitTile(const Expr& chunk, const Tile& tile, const Size& col
   for (int i = 0; i < tile.rows * vectors; ++i) {
     sums.push_back(b_.Declare("sum", Load(sums_, offset(i), chunk > 0), vectors_[i % vectors]));
   }
-  ForDepth(Unflatten(chunk, chunks_.pieces), {},
-           [&](const Index& depth, int steps) { MultiplyAdd(left, sums, depth, steps); });
+  ForDepth(Unflatten(chunk, chunks_.pieces), {}, {left, sums});
 
   const int width = std::reduce(vectors_.begin(), vectors_.end());
   const Expr is_whole = columns.constant() ? loop::Bool(columns == width)
@@ -156,67 +159,93 @@ void ProductLoops::EmitTile(const Expr& chunk, const Tile& tile, const Size& col
       through_memory);
 }
 
+std::vector<Expr> ProductLoops::LetRight(Index depth, int step) {
+  if (!depth.empty()) depth.back() = depth.back() + step;
+  std::vector<Expr> right(vectors_.size());
+  for (int v = 0; v < std::ssize(right); ++v)
+    right[v] =
+        b_.Let("right", p_.Right(block_->batch, depth, panel_, v * lanes_ + Lane(vectors_[v])));
+  return right;
+}
+
 // Takes `steps` steps along the last axis of depth. Each row's elements for them all are loaded as
 // one vector.
-void ProductLoops::MultiplyAdd(const std::vector<Expr>& left, const std::vector<Expr>& sums,
-                               const Index& depth, int steps) {
-  const auto further = [&](const Expr& distance) {
-    Index moved = depth;
-    if (!moved.empty()) moved.back() = moved.back() + distance;
-    return moved;
-  };
-  const int vectors = static_cast<int>(vectors_.size());
+void ProductLoops::MultiplyAdd(const Registers& tile, const Index& depth, int steps) {
+  const size_t vectors = vectors_.size();
+  const size_t paired = steps > 1 ? PairedRows(tile) : 0;
   std::vector<Expr> elements;
+  std::vector<Expr> last_right;
   for (int step = 0; step < steps; ++step) {
-    const Expr panel_row = PanelRow(further(step));
-    std::vector<Expr> right;
-    right.reserve(vectors);
-    for (int v = 0; v < vectors; ++v) {
-      const Expr stored = Load(p_.panels, panel_row + v * lanes_ + Lane(vectors_[v]));
-      right.push_back(b_.Let("right", Cast(p_.sum.dtype(), stored)));
-    }
-    for (size_t r = 0; r < left.size(); ++r) {
-      if (step == 0) {
-        elements.push_back(
-            b_.Let("left", Substitute(left[r], p_.At(block_->batch, further(Lane(steps))))));
-      }
-      for (int v = 0; v < vectors; ++v) {
-        const Expr& sum = sums[(r * vectors) + v];
-        b_.Assign(sum, MulAdd(LaneOf(elements[r], step), right[v], sum));
+    const std::vector<Expr> right = LetRight(depth, step);
+    for (size_t r = 0; r < tile.left.size(); ++r) {
+      if (step == 0)
+        elements.push_back(b_.Let("left", p_.Left(tile.left[r], block_->batch, depth, steps)));
+      for (size_t v = 0; v < vectors; ++v) {
+        const Expr& sum = tile.sums[(r * vectors) + v];
+        if (r >= paired) {
+          b_.Assign(sum, p_.format.MultiplyAdd(LaneOf(elements[r], step), right[v], sum));
+        } else if (step % 2 == 1) {
+          const Expr rows = Zip(elements[r & ~1U], elements[r | 1U], 2, step / 2);
+          const Expr columns = Zip(last_right[v], right[v], 1, static_cast<int>(r % 2));
+          b_.Assign(sum, Apply(Opcode::kDotMatrix, {rows, columns, sum}));
+        }
       }
     }
+    last_right = right;
   }
 }
 
-// Covers the rest of a chunk, inside the loops at `outer`, with calls of `take`.
-void ProductLoops::ForDepth(const Index& chunk, const Index& outer, const DepthVisitor& take) {
+// The rows that kDotMatrix takes, two at a time and two steps at a time.
+size_t ProductLoops::PairedRows(const Registers& tile) const {
+  return in_matrices_ ? tile.left.size() / 2 * 2 : 0;
+}
+
+// Turns the sums of two rows by four columns into two squares, or back again.
+void ProductLoops::ZipSums(const Registers& tile) {
+  const size_t vectors = vectors_.size();
+  for (size_t i = 0; i < PairedRows(tile) * vectors; ++i) {
+    if (i / vectors % 2 == 1) continue;
+    const Expr& upper = tile.sums[i];
+    const Expr& lower = tile.sums[i + vectors];
+    const Expr first = b_.Let("square", Zip(upper, lower, 2, 0));
+    b_.Assign(lower, Zip(upper, lower, 2, 1));
+    b_.Assign(upper, first);
+  }
+}
+
+// Covers the rest of a chunk, inside the loops at `outer`.
+void ProductLoops::ForDepth(const Index& chunk, const Index& outer, const Registers& tile) {
   const int axis = static_cast<int>(outer.size());
-  if (axis == std::ssize(depth_)) return take(outer, 1);
+  if (axis == std::ssize(depth_)) return MultiplyAdd(tile, outer, 1);
+  const int grain = p_.grain();
   const auto at = [&](const Expr& k) {
     Index depth = outer;
     depth.push_back(k);
     return depth;
   };
-  const auto inside = [&](const Expr& k) { ForDepth(chunk, at(k), take); };
+  const auto inside = [&](const Expr& k) { ForDepth(chunk, at(k), tile); };
   const Size& extent = depth_[axis];
   const Expr begin = chunks_.Begin(axis, chunk);
   const Expr end = chunks_.End(axis, chunk, extent);
   if (axis + 1 < std::ssize(depth_)) return b_.For("k", begin, end, inside);
 
+  ZipSums(tile);
   // Within one part of a concat, the choice among the parts folds away.
-  Expr from = begin / kDepthGrain;
+  Expr from = begin / grain;
   for (size_t part = 0; part <= p_.seams.size(); ++part) {
     const bool is_last = part == p_.seams.size();
-    const Expr seam = is_last ? end / kDepthGrain : p_.seams[part] / kDepthGrain;
-    b_.For("k", from, Min(end / kDepthGrain, seam), [&](const Expr& k) {
+    const Expr seam = is_last ? end / grain : p_.seams[part] / grain;
+    b_.For("k", from, Min(end / grain, seam), [&](const Expr& k) {
       PrefetchPanel();
-      for (int u = 0; u < kDepthGrain; u += left_lanes_) take(at(k * kDepthGrain + u), left_lanes_);
+      for (int u = 0; u < grain; u += left_lanes_)
+        MultiplyAdd(tile, at(k * grain + u), left_lanes_);
     });
-    from = Max(begin / kDepthGrain, seam);
+    from = Max(begin / grain, seam);
   }
-  const Size rest = extent % kDepthGrain;
+  ZipSums(tile);
+  const Size rest = extent % grain;
   if (!rest.constant()) {
-    b_.For("k", end / kDepthGrain * kDepthGrain, end, inside);
+    b_.For("k", end / grain * grain, end, inside);
   } else if (rest != 0) {
     b_.If(Equal(end, extent), [&] {
       for (int u = 0; u < rest.offset(); ++u) inside(extent - rest + u);
@@ -227,9 +256,11 @@ void ProductLoops::ForDepth(const Index& chunk, const Index& outer, const DepthV
 // Moves through the next chunk just fast enough to cover it by the block's last tile.
 void ProductLoops::PrefetchPanel() {
   const int64_t line = kCacheLineBytes / ByteWidth(p_.panels->dtype);
-  const auto step = [&](const Size& tiles) {
-    return CeilDiv(int64_t{kDepthGrain} * p_.panel_width, Max(tiles, 1));
-  };
+  // In one grain, with its share of any scales.
+  const int64_t many = std::max<int64_t>(p_.format.block, 1) * p_.grain();
+  const Size elements =
+      CeilDiv(p_.format.RowsFor(many * p_.format.group()) * p_.panel_width * p_.grain(), many);
+  const auto step = [&](const Size& tiles) { return CeilDiv(elements, Max(tiles, 1)); };
   // If the tiles turn out to be many, each line is just named several times.
   const int64_t most = step(block_->tiles.constant().value_or(kFewTiles)).offset();
   for (int64_t at = 0; at < most; at += line) b_.Prefetch(p_.panels, ahead_ + at);

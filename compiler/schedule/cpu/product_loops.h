@@ -68,13 +68,19 @@ class ProductLoops {
 
  private:
   using Vectors = std::vector<int>;  // The lanes of each, across a tile.
-  using DepthVisitor = std::function<void(const Index& depth, int steps)>;
+  // Of a tile: each row's left operand in terms of the depth, and its sums, row by row.
+  struct Registers {
+    const std::vector<Expr>& left;
+    const std::vector<Expr>& sums;
+  };
 
   void EmitColumns(const Size& columns, int64_t width);
   void EmitTile(const Expr& chunk, const Tile& tile, const Size& columns);
-  void MultiplyAdd(const std::vector<Expr>& left, const std::vector<Expr>& sums, const Index& depth,
-                   int steps);
-  void ForDepth(const Index& chunk, const Index& outer, const DepthVisitor& take);
+  std::vector<Expr> LetRight(Index depth, int step);
+  void MultiplyAdd(const Registers& tile, const Index& depth, int steps);
+  size_t PairedRows(const Registers& tile) const;
+  void ZipSums(const Registers& tile);
+  void ForDepth(const Index& chunk, const Index& outer, const Registers& tile);
   void PrefetchPanel();
   void FinishFromRegisters(const Tile& tile, const std::vector<Expr>& sums);
   void FinishFromMemory(const Tile& tile, const Size& columns);
@@ -87,6 +93,7 @@ class ProductLoops {
   const FusedKernel& fused_;
   const MatrixProduct& p_;
   const int lanes_, left_lanes_;
+  const bool in_matrices_;
   const Shape depth_;
   const Partition chunks_;
   // Even a product with no depth has one, to clear its sums.

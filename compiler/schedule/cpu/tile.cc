@@ -35,6 +35,25 @@ double Cycles(const Target& target, int64_t rows, int64_t vectors) {
 
 }  // namespace
 
+Target ForFormat(Target target, const PanelFormat& format) {
+  using enum PanelFormat::Kind;
+  switch (format.kind) {
+    case kPairs: target.multiplies_and_adds = false; break;
+    case kCommonBits:
+    case kDifferentBits:
+      target.multiplies_by_lane = target.multiplies_and_adds = false;
+      // For the table of nibbles, its masks and its steps.
+      if (!target.Has("avx512vpopcntdq")) target.vector_registers -= target.vector_registers / 4;
+      break;
+    case kCodes:
+      // For the words, the scales and the masks.
+      target.vector_registers -= target.vector_registers / 4;
+      break;
+    default: break;
+  }
+  return target;
+}
+
 int PanelWidth(const Target& target, DType dtype, const Size& rows, const Size& columns) {
   const int lanes = target.Lanes(ComputeType(dtype));
   const int64_t m = std::max<int64_t>(rows.constant().value_or(kLarge), 1);
@@ -82,7 +101,8 @@ std::vector<int> VectorsAcross(int lanes, DType dtype, int64_t columns) {
 }
 
 int LeftLanes(const Target& target, DType dtype) {
-  return target.multiplies_by_lane && IsFloat(dtype) ? target.Lanes(dtype) : 1;
+  const bool by_lane = target.multiplies_by_lane && (IsFloat(dtype) || dtype == DType::kInt32);
+  return by_lane ? target.Lanes(dtype) : 1;
 }
 
 }  // namespace ferry::cpu

@@ -5,9 +5,13 @@
 #include <vector>
 
 #include "common/size.h"
+#include "compiler/ops/panels.h"
 #include "compiler/target/target.h"
 
 namespace ferry::cpu {
+
+// The target as a product of this format finds it, which may be with fewer registers to spare.
+Target ForFormat(Target target, const PanelFormat& format);
 
 // The columns of the fastest tile for a product of this size. Its right operand is packed in panels
 // of this width.

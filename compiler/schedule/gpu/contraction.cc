@@ -60,7 +60,8 @@ class Generator {
     return Rewrite(left, [&](const Expr& part) {
       if (part.opcode() != loop::Opcode::kLoad) return part;
       const Expr start = AtDepth(part.arg(0), Index(depth_.size(), 0));
-      const int grain = (start % kLanes).size() == Size(0) ? kLanes : 1;
+      int grain = kLanes * p_.format.group();
+      while (grain > 1 && (start % grain).size() != Size(0)) grain /= 2;
       return WithArgs(part,
                       {part.arg(0) - start + b_.Let("row", start / grain) * grain, part.arg(1)});
     });
@@ -71,8 +72,7 @@ class Generator {
   }
 
   Expr Right(const Index& depth, const Expr& column, const Expr& mask = loop::Bool(true)) const {
-    const Expr offset = AtDepth(p_.panel_row(), depth) + panel_ * p_.panel_stride + column;
-    return Cast(p_.sum.dtype(), Load(p_.panels, offset + Lane(kLanes), mask));
+    return IfThenElse(mask, p_.Right(batch_, depth, panel_, column + Lane(kLanes)), 0);
   }
 
   // Runs `body` for each place in all the loops over depth but the last. It is given a function
@@ -98,7 +98,7 @@ class Generator {
       const Expr columns = b_.Let("right", right(v));
       for (int r = 0; r < t_.thread_rows; ++r) {
         const Expr& sum = sums_[r * vectors_ + v];
-        b_.Assign(sum, MulAdd(left(r), columns, sum));
+        b_.Assign(sum, p_.format.MultiplyAdd(left(r), columns, sum));
       }
     }
   }
@@ -115,7 +115,7 @@ class Generator {
       b_.For("k", steps, [&](const Expr& step) {
         const Expr k = (step * t_.slices + slice_) * lanes;
         std::vector<Expr> left = rows;
-        for (Expr& row : left) row = b_.Let("left", AtDepth(row, at(k + Lane(lanes))));
+        for (Expr& row : left) row = b_.Let("left", p_.Left(row, batch_, at(k), lanes));
         for (int lane = 0; lane < lanes; ++lane) {
           Step([&](int r) { return LaneOf(left[r], lane); },
                [&](int v) { return Right(at(k + lane), Column(v)); });
@@ -154,7 +154,7 @@ class Generator {
     Fetched fetched;
     for (size_t i = 0; const auto& [vector, exists] : ShareOf(LeftVectors())) {
       const Expr k = first + vector[1] * kLanes;
-      const Expr left = AtDepth(rows[i++], at(k + Lane(kLanes)));
+      const Expr left = p_.Left(rows[i++], batch_, at(k), kLanes);
       fetched.lefts.push_back(b_.Let("left", IfThenElse(k < depth_.back(), left, 0)));
     }
     for (const auto& [vector, exists] : ShareOf(RightVectors())) {
@@ -195,8 +195,9 @@ class Generator {
 
   void MultiplyStaged() {
     const int64_t held = int64_t{t_.stages} * kStagedDepth;
-    lefts_ = b_.AllocateShared("lefts", p_.sum.dtype(), held * t_.rows());
-    rights_ = b_.AllocateShared("rights", p_.sum.dtype(), held * p_.panel_width);
+    const DType dtype = p_.left().dtype() == DType::kUInt32 ? DType::kUInt32 : p_.sum.dtype();
+    lefts_ = b_.AllocateShared("lefts", dtype, held * t_.rows());
+    rights_ = b_.AllocateShared("rights", dtype, held * p_.panel_width);
     std::vector<Expr> rows;
     for (const auto& [vector, exists] : ShareOf(LeftVectors())) {
       rows.push_back(LetLeftRow(vector[0]));

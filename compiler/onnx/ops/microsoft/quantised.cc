@@ -16,7 +16,7 @@ Value FloatsAt(NodeReader& n, int position) { return QuantisedInput(n, position)
 // By the scale at this position and the zero after it, to the type of the input `like`.
 Value Requantised(NodeReader& n, Value y, int position, int like = 0) {
   const Quantised result = WithMeaning(y, n.In(position), n.In(position + 1));
-  return RoundSteps(y / result.scale, result.zero, n.In(like).dtype());
+  return Quantise(y, result.scale, result.zero, n.In(like).dtype());
 }
 
 ImportFunction Binary(std::string_view op) {
@@ -82,16 +82,19 @@ Value ImportMatMulToFloat(NodeReader& n) {
 }
 
 // The first `count` numbers of each row of bytes, which hold them from the low bits up.
+// Each step only doubles their count, and so is done when compiling.
 Value Unpacked(Value bytes, int64_t bits, const Size& count) {
-  const Value shifts = IotaLike(bytes, 8 / bits) * SizeLike(bytes, bits);
   const int axis = bytes.rank() - 1;
-  const Value parts = Apply("right_shift", {Unsqueeze(bytes, axis + 1), shifts});
-  const Value numbers = Apply("bitwise_and", {parts, SizeLike(bytes, (1 << bits) - 1)});
-  const Shape rows = Replace(bytes.shape(), axis, {bytes.shape()[axis] * (8 / bits)});
-  return Float32(SliceAxis(Reshape(numbers, rows), axis, 0, count));
+  for (int width = 4; width >= bits; width /= 2) {
+    const Value shifts = IotaLike(bytes, 2) * SizeLike(bytes, width);
+    const Value parts = Apply("right_shift", {Unsqueeze(bytes, axis + 1), shifts});
+    bytes = Reshape(Apply("bitwise_and", {parts, SizeLike(bytes, (1 << width) - 1)}),
+                    Replace(bytes.shape(), axis, {bytes.shape()[axis] * 2}));
+  }
+  return SliceAxis(bytes, axis, 0, count);
 }
 
-// Each column of weights comes in blocks, with a scale and a zero for each. They become floats.
+// Each column of weights comes in blocks, with a scale and a zero for each.
 Value ImportMatMulNBits(NodeReader& n) {
   n.Ignore("accuracy_level");  // It allows less accuracy, and never asks for that.
   if (n.Flag("weight_prepacked") || n.In(4))
@@ -116,12 +119,12 @@ Value ImportMatMulNBits(NodeReader& n) {
   Value zeros = Number(n.graph(), 1 << (bits - 1), DType::kFloat32);
   if (n.In(3)) {
     const bool is_packed = n.In(3).dtype() == DType::kUInt8;
-    zeros = Unsqueeze(is_packed ? unpacked(3, blocks) : Float32(by_column(3, blocks)), 2);
+    zeros = Float32(is_packed ? unpacked(3, blocks) : by_column(3, blocks));
   }
-  const Value steps = Reshape(unpacked(1, blocks * block), {columns, blocks, block});
-  const Value padded = (steps - zeros) * Unsqueeze(Float32(by_column(2, blocks)), 2);
-  const Value weights = SliceAxis(Reshape(padded, {columns, blocks * block}), 1, 0, n.Int("K"));
-  return Plus(Multiply(n.In(0), Transposed(Cast(weights, n.In(0).dtype()))), n.In(5));
+  const Value codes = SliceAxis(unpacked(1, blocks * block), 1, 0, n.Int("K"));
+  const Value weights = Apply("dequantize_blocks", {codes, Float32(by_column(2, blocks)), zeros},
+                              {{"axis", 1}, {"block", block}});
+  return Plus(Multiply(n.In(0), Cast(Transposed(weights), n.In(0).dtype())), n.In(5));
 }
 
 // What each code of bitsandbytes stands for, by "quant_type": FP4, and then NF4.
@@ -186,7 +189,7 @@ Value ImportGatherBlocks(NodeReader& n) {
   n.RequireShape(2, Replace(n.In(0).shape(), axis, {blocks}));
   const auto rows = [&](int input) { return Gather(n.In(input), n.In(1), gathered); };
   const auto numbers = [&](int input, const Size& count) {
-    return is_packed ? Unpacked(rows(input), bits, count) : Float32(rows(input));
+    return Float32(is_packed ? Unpacked(rows(input), bits, count) : rows(input));
   };
   const Value places = Iota(n.graph(), width);
   const auto spread = [&](Value v) {
