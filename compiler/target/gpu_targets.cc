@@ -50,6 +50,8 @@ Target AnyOpenCl() {
   return {.name = "opencl",
           .kind = "opencl",
           .converts_half = true,
+          // The driver's compiler chooses how.
+          .integer_dot = IntegerDot::kSignedBytes,
           .gpu = GpuTarget{.workgroup_size = 64,
                            .shared_bytes = 16 << 10,
                            .bindings = 8,

@@ -21,8 +21,8 @@ void GpuAdapter::SetAllocationLimit(uint64_t bytes) {
                                           kGpuAlignment * kGpuAlignment);
 }
 
-bool GpuAdapter::has_float64() const {
-  return std::ranges::count(gpu.features(), kFloat64Feature) > 0;
+bool GpuAdapter::Has(std::string_view feature) const {
+  return std::ranges::count(gpu.features(), feature) > 0;
 }
 
 }  // namespace ferry

@@ -22,6 +22,7 @@ inline constexpr int64_t kMaxBufferBytes = INT32_MAX;
 
 // The feature of a GpuDescription.
 inline constexpr const char* kFloat64Feature = "float64";
+inline constexpr const char* kInt8DotFeature = "int8_dot";
 
 // A physical device, as a back end is to use it. Nothing else asks the driver for these facts, so
 // lowering one here makes the back end keep to it.
@@ -39,7 +40,7 @@ struct GpuAdapter {
   void SetType(Type value);
   void SetAllocationLimit(uint64_t bytes);
 
-  bool has_float64() const;
+  bool Has(std::string_view feature) const;
   // Its memory is the machine's main memory.
   bool takes_host_memory() const { return type == Type::kIntegrated || type == Type::kSoftware; }
 

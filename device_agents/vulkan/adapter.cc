@@ -95,6 +95,16 @@ Chained Query(VkPhysicalDevice device, Chained chained) {
   return chained;
 }
 
+bool HasDotProduct(VkPhysicalDevice device) {
+  if (!HasExtension(device, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME)) return false;
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dot{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
+  VkPhysicalDeviceFeatures2 features{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                     .pNext = &dot};
+  vkGetPhysicalDeviceFeatures2(device, &features);
+  return dot.shaderIntegerDotProduct != 0;
+}
+
 std::string DriverName(VkPhysicalDevice device, const VkPhysicalDeviceProperties& properties) {
   if (!HasExtension(device, VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME)) {
     return absl::StrFormat("vendor %#x, version %#x", properties.vendorID,
@@ -129,6 +139,7 @@ void Describe(const VkPhysicalDeviceProperties& properties, Adapter& adapter) {
   VkPhysicalDeviceFeatures features;
   vkGetPhysicalDeviceFeatures(device, &features);
   if (features.shaderFloat64) gpu.add_features(kFloat64Feature);
+  if (HasDotProduct(device)) gpu.add_features(kInt8DotFeature);
 
   const VkPhysicalDeviceLimits& has = properties.limits;
   proto::GpuLimits& limits = *gpu.mutable_limits();

@@ -11,10 +11,18 @@ VkDevice CreateDevice(const Adapter& adapter) {
                                       .queueFamilyIndex = adapter.queue_family,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
-  const VkPhysicalDeviceFeatures features{.shaderFloat64 = adapter.has_float64()};
+  const VkPhysicalDeviceFeatures features{.shaderFloat64 = adapter.Has(kFloat64Feature)};
+  const bool has_dot = adapter.Has(kInt8DotFeature);
+  const char* dot_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+  const VkPhysicalDeviceShaderIntegerDotProductFeatures dot{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,
+      .shaderIntegerDotProduct = VK_TRUE};
   const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                .pNext = has_dot ? &dot : nullptr,
                                 .queueCreateInfoCount = 1,
                                 .pQueueCreateInfos = &queue,
+                                .enabledExtensionCount = has_dot ? 1U : 0U,
+                                .ppEnabledExtensionNames = &dot_extension,
                                 .pEnabledFeatures = &features};
   VkDevice device = VK_NULL_HANDLE;
   Check(vkCreateDevice(adapter.handle, &info, nullptr, &device), "opening the device");

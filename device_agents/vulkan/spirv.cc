@@ -15,6 +15,8 @@ constexpr uint32_t kVersion1Point3 = 0x00010300;
 constexpr size_t kHeaderWords = 5;
 constexpr uint32_t kShaderCapability = 1;
 constexpr uint32_t kFloat64Capability = 10;
+constexpr uint32_t kPackedBytesCapability = 6018;
+constexpr uint32_t kDotProductCapability = 6019;
 constexpr uint32_t kLocalSizeMode = 17;
 constexpr uint32_t kWorkgroupStorage = 4;
 constexpr uint32_t kBindingDecoration = 33;
@@ -46,6 +48,8 @@ class Reader {
       case kOpCapability:
         if (word(1) == kFloat64Capability) {
           needs_.float64 = true;
+        } else if (word(1) == kPackedBytesCapability || word(1) == kDotProductCapability) {
+          needs_.int8_dot = true;
         } else if (word(1) != kShaderCapability) {
           needs_.other_capability = word(1);
         }

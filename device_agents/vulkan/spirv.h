@@ -15,7 +15,8 @@ struct ShaderNeeds {
   // One more than its highest binding.
   int64_t bindings = 0;
   bool float64 = false;
-  // The number of a capability beyond Shader and Float64, if it declares one.
+  bool int8_dot = false;
+  // The number of a capability beyond Shader and those, if it declares one.
   std::optional<uint32_t> other_capability;
 };
 

@@ -29,8 +29,11 @@ void RequireShader(const Adapter& adapter, const Program::Launch& launch,
   if (needs->bindings > BindingCount(launch) + 1) {
     InvalidLaunch(launch, "a kernel has more bindings than its launch has buffers");
   }
-  if (needs->float64 && !adapter.has_float64()) {
+  if (needs->float64 && !adapter.Has(kFloat64Feature)) {
     InvalidLaunch(launch, "a kernel uses float64, which the device lacks");
+  }
+  if (needs->int8_dot && !adapter.Has(kInt8DotFeature)) {
+    InvalidLaunch(launch, "a kernel uses dot products of bytes, which the device lacks");
   }
   if (needs->other_capability) {
     InvalidLaunch(launch,

@@ -7,6 +7,7 @@ ferry_test(backend_test
     backend.cc
     chains_test.cc
     configs_test.cc
+    integers_test.cc
     kernels_test.cc
     limits_test.cc
     operators_test.cc

@@ -13,14 +13,6 @@ using testing::Contains;
 using testing::HasSubstr;
 using testing::Not;
 
-std::vector<std::string> KernelNames(const Module& module) {
-  const proto::Variant& variant = module.manifest.variants(0);
-  std::vector<std::string> names;
-  for (const proto::Step& step : variant.program())
-    names.push_back(variant.kernels(step.launch().kernel()).name());
-  return names;
-}
-
 // Compiles for the symbols and for each set of their values, and returns the kernels for the first.
 std::vector<std::string> ExpectRight(const std::string& text,
                                      const std::vector<SymbolValues>& sizes, int64_t l2_bytes) {

@@ -27,4 +27,12 @@ inline Graph WithWeights(const std::string& text, const SymbolValues& sizes = {}
   return Specialize(graph, sizes, weights);
 }
 
+inline std::vector<std::string> KernelNames(const Module& module) {
+  const proto::Variant& variant = module.manifest.variants(0);
+  std::vector<std::string> names;
+  for (const proto::Step& step : variant.program())
+    names.push_back(variant.kernels(step.launch().kernel()).name());
+  return names;
+}
+
 }  // namespace ferry

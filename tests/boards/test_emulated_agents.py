@@ -24,8 +24,8 @@ def x(cli):
     return np.load("x.npy")
 
 
-def run_suite(**variables):
-    command = [SUITE, "--gtest_filter=*/cpu", "--gtest_brief=1"]
+def run_suite(tests="*", **variables):
+    command = [SUITE, f"--gtest_filter={tests}/cpu", "--gtest_brief=1"]
     result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-8000:]
     assert "[  PASSED  ] 0 tests" not in result.stdout
@@ -42,6 +42,10 @@ def run_suite(**variables):
 )
 def test_the_back_end_suite_passes_through_an_agent(board, architecture, cpu):
     run_suite(FERRY_TEST_SERVER=board(architecture, cpu))
+
+
+def test_the_integer_kernels_pass_with_sdot_and_i8mm(board):
+    run_suite("Integers.*", FERRY_TEST_SERVER=board("aarch64", "max"))
 
 
 @slow

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "common/status.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsAArch64.h"
 #include "llvm/IR/IntrinsicsX86.h"
@@ -78,6 +79,19 @@ class Words {
 
 Value* EmitWordOperation(llvm::IRBuilder<>& b, const Target& target, Opcode opcode,
                          const std::vector<Value*>& x) {
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x[0]->getType());
+  if (vector != nullptr && vector->getNumElements() > 8 && !target.Has("avx512f")) {
+    // LLVM splits its own operations over narrower registers, but not these.
+    const unsigned count = vector->getNumElements() / 2;
+    std::vector<Value*> halves;
+    for (const unsigned first : {0U, count}) {
+      std::vector<Value*> parts = x;
+      for (Value*& part : parts)
+        part = b.CreateShuffleVector(part, llvm::createSequentialMask(first, count, 0));
+      halves.push_back(EmitWordOperation(b, target, opcode, parts));
+    }
+    return llvm::concatenateVectors(b, halves);
+  }
   const Words words(b, x[0]->getType());
   switch (opcode) {
     case Opcode::kDotUnsigned: return words.X86(kVpdpbusd, 32, {x[2], x[0], x[1]});

@@ -67,6 +67,7 @@ std::string ApplyWord(Opcode opcode, DType dtype, const Operands& x) {
     case Opcode::kShiftLeft: return Wrap(dtype, Shift(opcode, dtype, x));
     case Opcode::kShiftRight: return Shift(opcode, dtype, x);
     case Opcode::kMulAdd: return Wrap(dtype, Infix(x[0], "*", x[1]) + " + " + Operand(x[2]));
+    case Opcode::kDotSigned: return Infix(Call("DotBytes", {x[0], x[1], "0"}), "+", x[2]);
     case Opcode::kPopcount: return Call("uint", {Call("bitCount", x)});
     case Opcode::kNot: return Wrap(dtype, "~" + Operand(x[0]));
     case Opcode::kNegate: return Wrap(dtype, "-" + Operand(x[0]));

@@ -26,6 +26,18 @@ ushort NarrowToHalf(float value) {
   vstore_half_rte(value, 0, (private half*)&bits);
   return bits;
 }
+
+#if defined(cl_khr_integer_dot_product) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+#define DotBytes(a, b) dot_4x8packed_ss_int(as_uint(a), as_uint(b))
+#elif defined(cl_arm_integer_dot_product_int8)
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+#define DotBytes(a, b) arm_dot(as_char4(a), as_char4(b))
+#else
+int DotBytes(int a, int b) {
+  int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
+  return products.x + products.y + products.z + products.w;
+}
+#endif
 )";
 
 // This fuses only where the hardware can. fma() is emulated elsewhere, at great cost, and mad() may
@@ -129,6 +141,8 @@ std::string OpenClArithmetic::Apply(Opcode opcode, Type type, const Operands& x)
   if (opcode == Opcode::kEqual) return Infix(x[0], "==", x[1]);
   if (opcode == Opcode::kLess) return Infix(x[0], "<", x[1]);
   if (opcode == Opcode::kLessEqual) return Infix(x[0], "<=", x[1]);
+  if (opcode == Opcode::kDotSigned)
+    return Wrapped(dtype, Call("DotBytes", {x[0], x[1]}), "+", x[2]);
   if (opcode == Opcode::kPopcount) return Call("popcount", x);
   if (dtype == kBool) return ApplyBool(opcode, x);
   return IsFloat(dtype) ? ApplyFloat(opcode, dtype, x) : ApplyInteger(opcode, dtype, x);

@@ -130,6 +130,13 @@ uint64_t PermuteBytes(const Sources& x) {
   return result;
 }
 
+uint64_t DotSignedBytes(const Sources& x) {
+  uint64_t sum = x[2];
+  for (int at = 0; at < 32; at += 8)
+    sum += int64_t{static_cast<int8_t>(x[0] >> at)} * static_cast<int8_t>(x[1] >> at);
+  return kWord.Extend(sum);
+}
+
 Decoded DecodeInteger(const std::string& opcode, Type t) {
   if (opcode == "add") return OnIntegers<2>(t, std::plus());
   if (opcode == "sub") return OnIntegers<2>(t, std::minus());
@@ -153,6 +160,8 @@ Decoded DecodeInteger(const std::string& opcode, Type t) {
               return t.Extend(left ? IntegerOf(t, x[0]) << count : IntegerOf(t, x[0]) >> count);
             }};
   }
+  if (opcode == "popc")
+    return {1, [t](const Sources& x) -> uint64_t { return std::popcount(t.Extend(x[0])); }};
   if (opcode == "bfe") return {3, std::bind_front(ExtractField, t)};
   if (opcode == "bfi") return {4, std::bind_front(InsertField, t)};
   if (opcode == "prmt") return {3, PermuteBytes};
@@ -238,6 +247,8 @@ Decoded DecodeMove(Type t, int sources) {
 Decoded DecodeAny(const std::string& opcode, Modifiers& modifiers, int sources) {
   if (opcode == "setp") return DecodeComparison(modifiers);
   if (opcode == "cvt") return DecodeConversion(modifiers);
+  if (opcode == "dp4a" && modifiers.Take("s32") && modifiers.Take("s32"))
+    return {3, DotSignedBytes};
   if (opcode == "shf") return DecodeFunnelShift(modifiers);
   // Global memory has the same addresses in the generic space.
   if (opcode == "cvta" && modifiers.Take("to") && modifiers.Take("global")) {
