@@ -55,7 +55,10 @@ Expr ExpandWords(const Expr& expr, const std::function<bool(Opcode)>& is_native)
     if (opcode < Opcode::kDotUnsigned || opcode > Opcode::kPopcount || is_native(opcode))
       return part;
     if (opcode == Opcode::kDotMatrix) Bug("the target multiplies no matrices");
-    return opcode == Opcode::kPopcount ? Popcount(part.arg(0)) : DotByFields(part);
+    if (opcode != Opcode::kPopcount) return DotByFields(part);
+    Expr total = IntConstant(DType::kUInt32, 0);
+    for (const Expr& word : part->args) total = total + Popcount(word);
+    return total;
   });
 }
 

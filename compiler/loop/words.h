@@ -8,7 +8,7 @@
 //   kDotMatrix    on four lanes, a as two rows of eight signed bytes by b as two such columns; the
 //                 lanes of the sum are the 2x2 result, row by row
 //
-// kPopcount counts the set bits of a uint32.
+// kPopcount counts the set bits of a uint32, or on a CPU those of up to 31 of them together.
 
 #pragma once
 

@@ -80,8 +80,7 @@ DType PanelFormat::SumType(const Call& c) const {
 Expr PanelFormat::Term(const Expr& left, const Expr& k, const RowReader& read) const {
   const Expr right = Right(k / group(), read);
   if (kind == kPlain || kind == kCodes) return left * right;
-  if (kind == kCommonBits || kind == kDifferentBits)
-    return Cast(DType::kInt32, Popcount(Combined(kind, left, right)));
+  if (counts_bits()) return Cast(DType::kInt32, Popcount(Combined(kind, left, right)));
   return Cast(DType::kInt32, left) * (kind == kShorts
                                           ? Cast(DType::kInt32, right)
                                           : SignedField(right, 32 / group(), k % group()));
@@ -114,10 +113,28 @@ Expr PanelFormat::MultiplyAdd(const Expr& left, const Expr& right, const Expr& s
     case kUnsignedBytes: return Apply(Opcode::kDotUnsigned, {left, right, sum});
     case kSignedBytes: return Apply(Opcode::kDotSigned, {left, right, sum});
     case kCommonBits:
-    case kDifferentBits:
-      return sum + Cast(DType::kInt32, Apply(Opcode::kPopcount, {Combined(kind, left, right)}));
+    case kDifferentBits: return MultiplyAddAll({left}, {right}, sum);
     default: return MulAdd(Cast(sum.dtype(), left), Cast(sum.dtype(), right), sum);
   }
+}
+
+Expr PanelFormat::MultiplyAddAll(const std::vector<Expr>& left, const std::vector<Expr>& right,
+                                 Expr sum) const {
+  if (counts_bits()) {
+    std::vector<Expr> words(left.size());
+    for (size_t i = 0; i < left.size(); ++i) words[i] = Combined(kind, left[i], right[i]);
+    return sum + Cast(DType::kInt32, Apply(Opcode::kPopcount, words));
+  }
+  // Right() gives a whole number times the scale that they share. A longer run of multiply-adds
+  // would have the core wait for each.
+  constexpr size_t kRun = 4;
+  for (size_t first = 0; first < left.size(); first += kRun) {
+    Expr run = left[first] * right[first].arg(0);
+    for (size_t i = first + 1; i < std::min(first + kRun, left.size()); ++i)
+      run = MulAdd(left[i], right[i].arg(0), run);
+    sum = MulAdd(run, right[0].arg(1), sum);
+  }
+  return sum;
 }
 
 }  // namespace ferry

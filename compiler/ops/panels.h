@@ -47,7 +47,12 @@ struct PanelFormat {
   Expr RowOf(const Expr& step) const;
   Expr Right(const Expr& step, const RowReader& read) const;
   Expr MultiplyAdd(const Expr& left, const Expr& right, const Expr& sum) const;
+  // The same for the steps of one word of codes, or for a few of bits, with less work than each
+  // would take by itself.
+  Expr MultiplyAddAll(const std::vector<Expr>& left, const std::vector<Expr>& right,
+                      Expr sum) const;
 
+  bool counts_bits() const { return kind == Kind::kCommonBits || kind == Kind::kDifferentBits; }
   int codes_per_word() const { return kind == Kind::kCodes ? 32 / bits : 1; }
   int header_rows() const { return zero ? 1 : 2; }
   int64_t block_rows() const { return header_rows() + (block / codes_per_word()); }

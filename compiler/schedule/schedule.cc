@@ -67,8 +67,11 @@ bool IsPanelWidth(const Target& target, DType dtype, int64_t width) {
 
 int PanelWidth(const Target& target, DType dtype, const PanelFormat& format, const Size& rows,
                const Size& columns) {
-  return target.gpu ? gpu::PanelWidth(*target.gpu, rows, columns)
-                    : cpu::PanelWidth(cpu::ForFormat(target, format), dtype, rows, columns);
+  if (target.gpu) return gpu::PanelWidth(*target.gpu, rows, columns);
+  const int width = cpu::PanelWidth(cpu::ForFormat(target, format), dtype, rows, columns);
+  // Each vector of codes is unpacked once for a tile, which should therefore be tall.
+  return format.kind == PanelFormat::Kind::kCodes ? std::min(width, 2 * target.Lanes(dtype))
+                                                  : width;
 }
 
 }  // namespace ferry

@@ -41,9 +41,17 @@ class Words {
     return b_.CreateIntrinsic(type_, id, {x[2], As(x[0], 8), As(x[1], 8)});
   }
 
-  // LLVM counts bytes by a table of nibbles, but would add them up by a longer way.
-  Value* PopcountByTable(Value* words) const {
-    Value* bytes = b_.CreateUnaryIntrinsic(intrinsic::ctpop, As(words, 8));
+  // The bytes are counted, by a table of nibbles on x86, and widened once for all the operands.
+  Value* PopcountByBytes(const std::vector<Value*>& x, bool is_x86) const {
+    Value* bytes = llvm::Constant::getNullValue(TypeOf(8));
+    for (Value* words : x)
+      bytes = b_.CreateAdd(b_.CreateUnaryIntrinsic(intrinsic::ctpop, As(words, 8)), bytes);
+    if (!is_x86) {
+      const auto pairs = [&](Value* v, unsigned bits) {
+        return b_.CreateIntrinsic(TypeOf(bits), intrinsic::aarch64_neon_uaddlp, {v});
+      };
+      return pairs(pairs(bytes, 16), 32);
+    }
     Value* pairs = X86(kPmaddubsw, 16, {bytes, llvm::ConstantInt::get(TypeOf(8), 1)});
     return X86(kPmaddwd, 32, {pairs, llvm::ConstantInt::get(TypeOf(16), 1)});
   }
@@ -100,9 +108,14 @@ Value* EmitWordOperation(llvm::IRBuilder<>& b, const Target& target, Opcode opco
     case Opcode::kDotSigned:
       return target.gpu ? words.Dp4a(x) : words.Arm(intrinsic::aarch64_neon_sdot, x);
     case Opcode::kDotMatrix: return words.Arm(intrinsic::aarch64_neon_smmla, x);
-    case Opcode::kPopcount:
-      if (target.Has("ssse3") && !target.Has("avx512vpopcntdq")) return words.PopcountByTable(x[0]);
-      return b.CreateUnaryIntrinsic(intrinsic::ctpop, x[0]);
+    case Opcode::kPopcount: {
+      const bool by_table = target.Has("ssse3") && !target.Has("avx512vpopcntdq");
+      if (by_table || target.architecture == "aarch64") return words.PopcountByBytes(x, by_table);
+      Value* total = llvm::Constant::getNullValue(x[0]->getType());
+      for (Value* word : x)
+        total = b.CreateAdd(b.CreateUnaryIntrinsic(intrinsic::ctpop, word), total);
+      return total;
+    }
     default: Bug("opcode %d is not one of words", static_cast<int>(opcode));
   }
 }

@@ -20,6 +20,11 @@ constexpr int kCacheLineBytes = 64;
 constexpr int64_t kFewTiles = 3;
 constexpr int kMaxLightOperations = 12;
 
+Index Further(Index depth, int steps) {
+  if (!depth.empty()) depth.back() = depth.back() + steps;
+  return depth;
+}
+
 bool IsLight(const MatrixProduct& p) {
   int operations = 0;
   Walk(p.result, [&](const Expr& part) {
@@ -159,13 +164,8 @@ void ProductLoops::EmitTile(const Expr& chunk, const Tile& tile, const Size& col
       through_memory);
 }
 
-std::vector<Expr> ProductLoops::LetRight(Index depth, int step) {
-  if (!depth.empty()) depth.back() = depth.back() + step;
-  std::vector<Expr> right(vectors_.size());
-  for (int v = 0; v < std::ssize(right); ++v)
-    right[v] =
-        b_.Let("right", p_.Right(block_->batch, depth, panel_, v * lanes_ + Lane(vectors_[v])));
-  return right;
+Expr ProductLoops::Right(const Index& depth, int vector) const {
+  return p_.Right(block_->batch, depth, panel_, vector * lanes_ + Lane(vectors_[vector]));
 }
 
 // Takes `steps` steps along the last axis of depth. Each row's elements for them all are loaded as
@@ -176,7 +176,9 @@ void ProductLoops::MultiplyAdd(const Registers& tile, const Index& depth, int st
   std::vector<Expr> elements;
   std::vector<Expr> last_right;
   for (int step = 0; step < steps; ++step) {
-    const std::vector<Expr> right = LetRight(depth, step);
+    std::vector<Expr> right(vectors);
+    for (int v = 0; v < std::ssize(right); ++v)
+      right[v] = b_.Let("right", Right(Further(depth, step), v));
     for (size_t r = 0; r < tile.left.size(); ++r) {
       if (step == 0)
         elements.push_back(b_.Let("left", p_.Left(tile.left[r], block_->batch, depth, steps)));
@@ -192,6 +194,24 @@ void ProductLoops::MultiplyAdd(const Registers& tile, const Index& depth, int st
       }
     }
     last_right = right;
+  }
+}
+
+// Takes `steps` steps together for each sum in turn.
+void ProductLoops::MultiplyAddAll(const Registers& tile, const Index& depth, int steps) {
+  const auto for_steps = [&](const auto& operand) {
+    std::vector<Expr> operands(steps);
+    for (int step = 0; step < steps; ++step) operands[step] = operand(Further(depth, step));
+    return operands;
+  };
+  for (size_t i = 0; i < tile.sums.size(); ++i) {
+    const int v = static_cast<int>(i % vectors_.size());
+    const auto left = [&](const Index& at) {
+      return p_.Left(tile.left[i / vectors_.size()], block_->batch, at, 1);
+    };
+    const auto right = [&](const Index& at) { return Right(at, v); };
+    b_.Assign(tile.sums[i],
+              p_.format.MultiplyAddAll(for_steps(left), for_steps(right), tile.sums[i]));
   }
 }
 
@@ -229,6 +249,9 @@ void ProductLoops::ForDepth(const Index& chunk, const Index& outer, const Regist
   const Expr end = chunks_.End(axis, chunk, extent);
   if (axis + 1 < std::ssize(depth_)) return b_.For("k", begin, end, inside);
 
+  // With more rows, scaling each weight once costs less than scaling each sum.
+  const bool together = p_.format.counts_bits() ||
+                        (p_.format.kind == PanelFormat::Kind::kCodes && tile.left.size() <= 2);
   ZipSums(tile);
   // Within one part of a concat, the choice among the parts folds away.
   Expr from = begin / grain;
@@ -237,6 +260,10 @@ void ProductLoops::ForDepth(const Index& chunk, const Index& outer, const Regist
     const Expr seam = is_last ? end / grain : p_.seams[part] / grain;
     b_.For("k", from, Min(end / grain, seam), [&](const Expr& k) {
       PrefetchPanel();
+      if (together) return MultiplyAddAll(tile, at(k * grain), grain);
+      // Were these unrolled, LLVM would regroup each sum's additions, and then spill the sums.
+      if (p_.format.kind == PanelFormat::Kind::kPairs)
+        return b_.For("step", grain, [&](const Expr& u) { inside(k * grain + u); });
       for (int u = 0; u < grain; u += left_lanes_)
         MultiplyAdd(tile, at(k * grain + u), left_lanes_);
     });
@@ -248,6 +275,7 @@ void ProductLoops::ForDepth(const Index& chunk, const Index& outer, const Regist
     b_.For("k", end / grain * grain, end, inside);
   } else if (rest != 0) {
     b_.If(Equal(end, extent), [&] {
+      if (together) return MultiplyAddAll(tile, at(extent - rest), static_cast<int>(rest.offset()));
       for (int u = 0; u < rest.offset(); ++u) inside(extent - rest + u);
     });
   }

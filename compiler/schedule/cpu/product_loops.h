@@ -76,8 +76,9 @@ class ProductLoops {
 
   void EmitColumns(const Size& columns, int64_t width);
   void EmitTile(const Expr& chunk, const Tile& tile, const Size& columns);
-  std::vector<Expr> LetRight(Index depth, int step);
+  Expr Right(const Index& depth, int vector) const;
   void MultiplyAdd(const Registers& tile, const Index& depth, int steps);
+  void MultiplyAddAll(const Registers& tile, const Index& depth, int steps);
   size_t PairedRows(const Registers& tile) const;
   void ZipSums(const Registers& tile);
   void ForDepth(const Index& chunk, const Index& outer, const Registers& tile);
