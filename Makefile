@@ -27,7 +27,7 @@ BUILD_PACKAGES := \
   glslang-tools libvulkan-dev libvulkan-volk-dev mesa-vulkan-drivers vulkan-validationlayers \
   spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
   dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev libsqlite3-dev qemu-user \
-  libcpp-httplib-dev libpq-dev prometheus-cpp-dev
+  libcpp-httplib-dev libpq-dev libseccomp-dev prometheus-cpp-dev
 TEST_PACKAGES := chromium chromium-driver curl iproute2 libnss-wrapper libwrap0 nftables \
   openssh-client
 # The validators of deploy/. Neither starts a service, and Compose needs no Docker engine for that.

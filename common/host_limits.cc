@@ -1,5 +1,7 @@
 #include "common/host_limits.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <vector>
@@ -71,6 +73,10 @@ std::optional<int64_t> AvailableMemory(const std::string& root) {
   for (const std::string& cgroup : CgroupFolders("memory", root)) {
     bytes = std::min(bytes, MemoryLeftIn(cgroup).value_or(bytes));
   }
+  rlimit data{};
+  const auto taken = SystemFile(root + "/proc/self/status").NumberAfter("VmData:");
+  if (taken && getrlimit(RLIMIT_DATA, &data) == 0 && data.rlim_cur != RLIM_INFINITY)
+    bytes = std::clamp<int64_t>(static_cast<int64_t>(data.rlim_cur) - (*taken * 1024), 0, bytes);
   return bytes;
 }
 

@@ -12,7 +12,8 @@ namespace ferry {
 // `count`, or the CPU quota of the process's cgroups, rounded up, if that is less.
 int UsableCores(int count, const std::string& root = "");
 
-// The bytes that the process could still take before the machine or its cgroup runs out.
+// The bytes that the process could still take before the machine, its cgroup or its own limit on
+// data runs out.
 std::optional<int64_t> AvailableMemory(const std::string& root = "");
 
 // The size of a core's data cache at `level`, counting from 1.

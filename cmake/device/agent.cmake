@@ -9,13 +9,13 @@ set(archives ${FERRY_SYSROOT}/usr/lib/${FERRY_TRIPLE})
 include_directories(SYSTEM ${headers} ${headers}/${FERRY_TRIPLE})
 
 file(GLOB libraries ${archives}/libabsl_*.a)
-foreach(name grpc++ grpc gpr address_sorting upb protobuf re2 cares ssl crypto z)
+foreach(name grpc++ grpc gpr address_sorting upb protobuf re2 cares ssl crypto seccomp z)
   list(APPEND libraries ${archives}/lib${name}.a)
 endforeach()
 list(JOIN libraries " " libraries)
 set(CMAKE_CXX_STANDARD_LIBRARIES "-Wl,--start-group ${libraries} -Wl,--end-group")
 foreach(name absl::cleanup absl::statusor absl::str_format absl::strings absl::time CLI11::CLI11
-             gRPC::grpc++ OpenSSL::Crypto protobuf::libprotobuf)
+             gRPC::grpc++ OpenSSL::Crypto PkgConfig::libseccomp protobuf::libprotobuf)
   add_library(${name} INTERFACE IMPORTED)
 endforeach()
 

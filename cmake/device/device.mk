@@ -14,7 +14,8 @@ DEBIAN_aarch64 := arm64
 DEBIAN_armv7 := armhf
 
 AGENT_LIBRARIES := \
-  libabsl-dev libc-ares-dev libgrpc++-dev libgrpc-dev libprotobuf-dev libre2-dev libssl-dev zlib1g-dev
+  libabsl-dev libc-ares-dev libgrpc++-dev libgrpc-dev libprotobuf-dev libre2-dev \
+  libseccomp-dev libssl-dev zlib1g-dev
 DEVICE := $(CURDIR)/build/device
 DIST := $(CURDIR)/dist/$(ARCH)
 CROSS := -G Ninja --log-level=ERROR -Wno-dev --no-warn-unused-cli -DCMAKE_SYSTEM_NAME=Linux \

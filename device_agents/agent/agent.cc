@@ -3,9 +3,11 @@
 #include <memory>
 #include <string>
 
+#include "device_agents/agent/worker.h"
 #include "device_agents/runtime/devices.h"
 #include "device_agents/runtime/watchdog.h"
 #include "proto/worker.pb.h"
+#include "rpc/daemon.h"
 #include "rpc/protocol.h"
 
 namespace ferry {
@@ -43,6 +45,9 @@ proto::ListDevicesReply Offer(const std::string& name, Spawner& spawner) {
   *self.mutable_versions() = OwnVersions();
   self.set_online(true);
   for (const std::string& kind : LocalKinds()) all.MergeFrom(FindDevices(spawner, kind));
+  for (const std::string& note : all.notes()) {
+    if (note.starts_with(kUnconfinedNote)) Log("warning: " + note);
+  }
   return all;
 }
 

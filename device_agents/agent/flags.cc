@@ -139,6 +139,13 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   app.add_option("--max-input-size", max_input_size, "The most memory for the inputs of one call")
       ->type_name("SIZE")
       ->capture_default_str();
+  std::string worker_memory;
+  app.add_option("--max-worker-memory", worker_memory, "The most memory for one loaded module and its runs (default: the machine's)")
+      ->type_name("SIZE");
+  app.add_option("--driver-path", flags.confinement.driver_paths, "A folder that GPU drivers must read, beyond the usual ones; repeatable")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
+  app.add_flag("--no-confine{false}", flags.confinement.enabled, "Let modules do all that the agent can");
   AddCores(app, flags.cpu);
   app.add_flag("--tunnelled", flags.tunnelled,
                "As ssh:// starts it: send no pings, and stop when standard input ends");
@@ -169,6 +176,9 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   if (flags.cache_dir.empty()) flags.cache_dir = FolderUnder(CacheRoot());
   flags.cache_bytes = ParseByteSize("--cache-size", cache_size);
   flags.input_limit_bytes = ParseByteSize("--max-input-size", max_input_size);
+  flags.confinement.memory_bytes = worker_memory.empty()
+                                       ? int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE)
+                                       : ParseByteSize("--max-worker-memory", worker_memory);
   return flags;
 }
 

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "device_agents/agent/confine/confine.h"
 #include "device_agents/cpu/cpu_device.h"
 #include "rpc/tls.h"
 
@@ -27,6 +28,7 @@ struct AgentFlags {
   int64_t cache_bytes = 0;
   int64_t input_limit_bytes = 0;
   CpuOptions cpu;
+  Confinement confinement;
   bool tunnelled = false;
 };
 

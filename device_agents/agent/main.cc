@@ -3,8 +3,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
-#include <cstring>
 #include <iostream>
 #include <list>
 #include <memory>
@@ -112,11 +110,7 @@ void ServeHubs(const AgentFlags& flags, Spawner& spawner, const sigset_t& signal
 
 void Serve(const AgentFlags& flags) {
   const sigset_t signals = BecomeDaemon();
-  Spawner spawner([&](FileDescriptor socket) {
-    // A module's code must not find it.
-    if (char* token = std::getenv("FERRY_TOKEN")) std::memset(token, 0, std::strlen(token));
-    WorkerMain(std::move(socket), flags);
-  });
+  Spawner spawner([&](FileDescriptor socket) { WorkerMain(std::move(socket), flags); });
   flags.listen.empty() ? ServeHubs(flags, spawner, signals) : ServeOnPort(flags, spawner, signals);
 }
 

@@ -10,6 +10,7 @@
 #include "common/status.h"
 #include "device_agents/agent/channel.h"
 #include "device_agents/runtime/devices.h"
+#include "device_agents/runtime/selector.h"
 #include "device_agents/runtime/watchdog.h"
 #include "proto/worker.pb.h"
 #include "rpc/protocol.h"
@@ -55,7 +56,10 @@ class Worker {
   }
 
   void ListDevices(const std::string& kind) {
-    const FoundDevices found = LocalDevices(kind, flags_.name, flags_.labels, flags_.cpu);
+    FoundDevices found = LocalDevices(kind, flags_.name, flags_.labels, flags_.cpu);
+    // To learn what the system allows. A driver is left free, as it may have to make its devices.
+    for (const std::string& gap : kind == "cpu" ? Confine(kind, flags_.confinement) : std::vector<std::string>())
+      found.notes.push_back(kUnconfinedNote + gap);
     proto::WorkerReply reply;
     proto::ListDevicesReply& list = *reply.mutable_devices();
     for (const auto& device : found.devices) *list.add_devices() = device->info();
@@ -64,6 +68,8 @@ class Worker {
   }
 
   void Load(const proto::LoadRequest& request) {
+    const std::string kind = KindOf(request.device());
+    Confine(kind, flags_.confinement);
     Module module{.manifest = request.manifest()};
     for (const proto::BlobInfo& blob : module.manifest.blobs()) {
       module.blobs.push_back(
@@ -75,12 +81,15 @@ class Worker {
         OpenLocalDevice(request.device(), flags_.labels, flags_.cpu);
     if (!device) {
       throw Error(absl::StatusCode::kUnavailable,
-                  absl::StrFormat("device %s has gone; restart the agent", request.device()));
+                  absl::StrFormat("device %s has gone, or its driver needs what a confined worker lacks; "
+                                  "restart the agent, if need be with --driver-path or --no-confine",
+                                  request.device()));
     }
     LoadOptions options{.threads = request.threads()};
     for (const proto::StateLink& link : request.state())
       options.state.push_back({link.input(), link.output()});
     executable_ = OrThrow(device->Load(module, options));
+    FinishConfining(kind, flags_.confinement);
     Reply(LoadedReply(executable_->load_report()));
   }
 
@@ -194,6 +203,7 @@ class Worker {
 }  // namespace
 
 void WorkerMain(FileDescriptor socket, const AgentFlags& flags) {
+  ForgetInheritance(socket.get());
   Worker(std::move(socket), flags).Serve();
 }
 

@@ -7,6 +7,9 @@
 
 namespace ferry {
 
+// Starts each note, in a list of devices, on what confinement does not prevent.
+inline constexpr char kUnconfinedNote[] = "workers are not fully confined: a module can ";
+
 // Answers the requests of proto/worker.proto until the agent closes `socket`.
 void WorkerMain(FileDescriptor socket, const AgentFlags& flags);
 

@@ -130,6 +130,12 @@ Module GatherModule(const std::vector<float>& table) {
   return builder.Build();
 }
 
+Module SystemCallModule() {
+  Builder builder("int64", "8*n");
+  builder.AddLaunch("system_call", "call", {Builder::kX, Builder::kY});
+  return builder.Build();
+}
+
 Module SlowModule() {
   Builder builder;
   builder.AddLaunch("copy_slowly", "slow", {Builder::kX, Builder::kY}, 1'000'000)

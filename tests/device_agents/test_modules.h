@@ -27,6 +27,9 @@ Module GatherModule(const std::vector<float>& table);
 // y = x, taking about a millisecond for each element, in tasks that can be stopped between.
 Module SlowModule();
 
+// Makes the system call that x, an int64[n], describes; test_kernels.cc says how.
+Module SystemCallModule();
+
 // Its kernel raises SIGSEGV.
 Module CrashModule();
 

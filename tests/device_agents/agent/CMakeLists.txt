@@ -4,7 +4,7 @@ set_target_properties(ferry_bench_for_ever PROPERTIES
 target_link_libraries(ferry_bench_for_ever PRIVATE ferry_rpc ferry_test_modules)
 
 ferry_test(agent_test
-  SOURCES calls_test.cc faults_test.cc gpu_test.cc process.cc program_test.cc
+  SOURCES calls_test.cc confine_test.cc faults_test.cc gpu_test.cc process.cc program_test.cc
   LIBRARIES ferry_fake_cuda ferry_gpu_test_modules ferry_rpc ferry_runtime ferry_test_modules)
 target_compile_definitions(agent_test PRIVATE
   FERRY_AGENT="$<TARGET_FILE:ferry-agent>"

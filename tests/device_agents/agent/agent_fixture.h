@@ -46,15 +46,22 @@ class AgentTest : public testing::Test {
   void SetUp() override { Start(); }
 
   // Kills any earlier agent, and takes over its port and its cache.
-  void Start(std::vector<std::string> flags = {}) {
+  void Start(std::vector<std::string> flags = {}, const std::string& token = "") {
     flags.insert(flags.begin(), {FERRY_AGENT, "--listen", address_, "--name", "board",
                                  "--cache-dir", cache_.path()});
     const std::string ready = "listening on ";
-    const std::string line = agent_.emplace(flags).ReadLine();
+    agent_.emplace(flags);
+    const std::string line = LineAfterWarnings();
     if (!line.starts_with(ready)) Bug("the agent did not start: %s", line);
     address_ = line.substr(ready.size());
-    server_ = OrThrow(Connect({address_}));
+    server_ = OrThrow(Connect({.address = address_, .credentials = {token}}));
     device_ = server_->Open(OrThrow(server_->ListDevices()).devices.at(0));
+  }
+
+  std::string LineAfterWarnings() {
+    std::string line = agent_->ReadLine();
+    for (; line.find("warning: ") != std::string::npos; line = agent_->ReadLine()) warnings_.push_back(line);
+    return line;
   }
 
   // The same, but the agent joins a hub, which the client calls.
@@ -100,6 +107,7 @@ class AgentTest : public testing::Test {
   std::string address_ = "127.0.0.1:0";
   std::optional<Process> hub_;
   std::optional<Process> agent_;
+  std::vector<std::string> warnings_;
   std::unique_ptr<Server> server_;
   std::unique_ptr<Device> device_;
 };
