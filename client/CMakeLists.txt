@@ -29,6 +29,11 @@ ferry_library(ferry_client
     profile/formats.cc
     profile/profile.cc
     profile/trial_times.cc
+    quantise/measure.cc
+    quantise/quantise.cc
+    quantise/report.cc
+    quantise/sample_files.cc
+    quantise/samples.cc
     serving/json.cc
     serving/load.cc
     serving/publish.cc

@@ -42,10 +42,10 @@ absl::StatusOr<Model> ModelOf(Module module) {
 }
 
 absl::StatusOr<Precision> ParsePrecision(const std::string& name) {
-  if (name == "fp32") return Precision::kFloat32;
+  if (name == "fp32" || name == "int8") return Precision::kFloat32;
   if (name == "fp16") return Precision::kFloat16;
-  return absl::InvalidArgumentError(
-      absl::StrFormat("precision \"%s\" is not supported; this version has fp32 and fp16", name));
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "precision \"%s\" is not supported; this version has fp32, fp16 and int8", name));
 }
 
 absl::StatusOr<std::string> PrecisionOf(const Module& module, const std::string& asked) {

@@ -26,7 +26,7 @@ absl::StatusOr<Model> ParseModel(std::string_view contents);  // Takes a copy.
 
 absl::StatusOr<Model> ModelOf(Module module);
 
-// "fp32" or "fp16".
+// "fp32", "fp16", or "int8", which keeps as float32 what it does not quantise.
 absl::StatusOr<Precision> ParsePrecision(const std::string& name);
 
 // The one that the module was compiled for. It is an error if `asked` is neither that nor the

@@ -48,6 +48,7 @@ std::optional<std::string> ModuleCache::Key(const ModelSource& source,
                        Fingerprint(options.dims, options.fixed_inputs) +
                        Sha256(source.contents.view()) +
                        std::to_string(static_cast<int>(options.precision));
+  for (const std::string& option : source.derivation) hashes += "derived" + Sha256(option);
   for (const std::string& tap : options.taps) hashes += "tap" + Sha256(tap);
   for (const Target& target : options.targets) {
     for (const auto& [key, config] : target.tuning)

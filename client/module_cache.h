@@ -29,8 +29,9 @@ class ModuleCache {
   explicit ModuleCache(std::filesystem::path folder, uint64_t capacity_bytes = kDefaultCapacity);
 
   // Names what this very build of the compiler makes of `source` for `device`. It covers the
-  // contents of `external_files`, and the options' precision, dimensions, fixed inputs, taps and
-  // tuning. Gives nothing if a file cannot be read or the build cannot be identified.
+  // source's derivation, the contents of `external_files`, and the options' precision, dimensions,
+  // fixed inputs, taps and tuning. Gives nothing if a file cannot be read or the build cannot be
+  // identified.
   static std::optional<std::string> Key(const ModelSource& source,
                                         const std::vector<std::filesystem::path>& external_files,
                                         const CompileOptions& options, proto::DeviceInfo device);

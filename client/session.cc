@@ -226,7 +226,7 @@ void Session::AdoptSource(const ModelSource& source) {
   }
   if (!module) {
     // A copy, since the file may be rewritten long before the last compile.
-    source_ = {Bytes::CopyOf(source.contents.view()), source.path};
+    source_ = {Bytes::CopyOf(source.contents.view()), source.path, source.derivation};
     return;
   }
   const proto::Manifest& manifest = module->manifest;
@@ -279,7 +279,7 @@ std::optional<ModelSource> Session::Source() const {
   if (!source_ || !file_hash_) return source_;
   const absl::StatusOr<Bytes> contents = MapFile(source_->path);
   if (!contents.ok() || Sha256(contents->view()) != file_hash_) return std::nullopt;
-  return ModelSource{*contents, source_->path};
+  return ModelSource{*contents, source_->path, source_->derivation};
 }
 
 Feeds Session::FixedInputs(const Feeds& feeds) const {

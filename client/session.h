@@ -28,6 +28,7 @@ class History;
 struct SessionOptions {
   // Sizes for the model's symbolic dimensions. Inputs must agree with them.
   SymbolValues dims;
+  // For "int8", the model must come from quantise/quantise.h.
   std::string precision = "fp32";
   // Tensors of the model that a run gives after its outputs.
   std::vector<std::string> taps;

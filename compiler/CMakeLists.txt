@@ -115,6 +115,12 @@ ferry_library(ferry_compiler
     passes/split_reductions.cc
     passes/store_as_half.cc
     program_builder.cc
+    quantise/distribution.cc
+    quantise/layers.cc
+    quantise/nudge.cc
+    quantise/plan.cc
+    quantise/streams.cc
+    quantise/weights.cc
     reference.cc
     schedule/config.cc
     schedule/cpu/chain.cc
@@ -148,4 +154,5 @@ ferry_library(ferry_compiler
   PUBLIC ferry_ir
   PRIVATE ferry_hash ferry_onnx ${LLD_ELF} ${LLD_COMMON} LLVM z zstd
     glslang::SPIRV glslang::glslang glslang::glslang-default-resource-limits)
+ferry_hot_sources(quantise/distribution.cc quantise/weights.cc)
 target_include_directories(ferry_compiler SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

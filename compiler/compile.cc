@@ -48,6 +48,7 @@ proto::BuildInfo Describe(const ModelSource& source, const CompileOptions& optio
                       Sha256(absl::StrJoin(target.tuning, "\n", absl::PairFormatter(":"))));
   }
   if (options.precision == Precision::kFloat16) build.add_options("precision=fp16");
+  for (const std::string& option : source.derivation) build.add_options(option);
   for (const auto& [name, value] : options.dims) {
     build.add_options(absl::StrFormat("dim=%s=%d", name, value));
   }

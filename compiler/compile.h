@@ -23,6 +23,8 @@ struct ModelSource {
   Bytes contents;
   // The file that it came from, beside which its external data lies. Empty if there is none.
   std::filesystem::path path;
+  // If quantising made it from the user's model, how: options for the module's build info.
+  std::vector<std::string> derivation;
 };
 
 // What a model takes and gives, read without compiling it.
@@ -33,7 +35,8 @@ struct ModelInterface {
   std::vector<std::filesystem::path> external_files;
 };
 
-// How float32 is stored between kernels. Arithmetic is in float32 either way.
+// How float32 is stored between kernels. Arithmetic is in float32 either way. int8 is no option of
+// the compiler's, but is written in the graph.
 enum class Precision : uint8_t { kFloat32, kFloat16 };
 
 struct CompileOptions {

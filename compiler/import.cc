@@ -77,7 +77,8 @@ Graph ImportText(const ModelSource& source, const CompileOptions& options) {
     for (const Size& size : port.value.shape()) size.CollectSymbols(symbols);
   }
   for (const auto& [name, value] : options.dims) {
-    if (!symbols.contains(name)) {
+    // Quantising tests the names, and may have fixed some.
+    if (!symbols.contains(name) && source.derivation.empty()) {
       Fail("the model has no dimension \"%s\"; it has: %s", name,
            symbols.empty() ? "none" : absl::StrJoin(symbols, ", "));
     }

@@ -36,7 +36,8 @@ PreparedModel::PreparedModel(Model model, const SymbolValues& dims, Feeds feeds,
 
 PreparedModel::Built PreparedModel::For(const proto::DeviceInfo& device,
                                         const std::string& precision) {
-  if (const Module* module = std::get_if<Module>(&model_.contents)) {
+  const Model& model = ModelFor(precision);
+  if (const Module* module = std::get_if<Module>(&model.contents)) {
     return {*module, OrThrow(PrecisionOf(*module, precision))};
   }
   CompileOptions options = options_;
@@ -45,19 +46,31 @@ PreparedModel::Built PreparedModel::For(const proto::DeviceInfo& device,
   const auto [entry, is_new] =
       modules_.try_emplace(precision + Identity(options.targets[0], device));
   if (is_new) {
-    entry->second = CompileThroughCache(std::get<ModelSource>(model_.contents),
-                                        model_.interface.external_files, options, device);
+    entry->second = CompileThroughCache(std::get<ModelSource>(model.contents),
+                                        model.interface.external_files, options, device);
   }
   return {OrThrow(entry->second), precision};
 }
 
-void PreparedModel::ComputeReference(const std::function<bool()>& cancelled) {
-  const auto* source = std::get_if<ModelSource>(&model_.contents);
-  if (source == nullptr || reference_) return;
+void PreparedModel::ComputeReference(const std::string& precision,
+                                     const std::function<bool()>& cancelled) {
+  const auto* source = std::get_if<ModelSource>(&ModelFor(precision).contents);
+  if (source == nullptr || reference(precision) != nullptr) return;
   std::vector<Port> passed = model_.interface.inputs;
   std::erase_if(passed, [](const Port& input) { return input.needs_value; });
-  reference_ = RunReference(*source, options_, InOrder(passed, feeds_), cancelled);
-  if (absl::IsCancelled(reference_->status())) OrThrow(reference_->status());
+  auto& outputs = references_[precision == "int8"];
+  outputs = RunReference(*source, options_, InOrder(passed, feeds_), cancelled);
+  if (absl::IsCancelled(outputs.status())) OrThrow(outputs.status());
+}
+
+const absl::StatusOr<ReferenceOutputs>* PreparedModel::reference(
+    const std::string& precision) const {
+  const auto found = references_.find(precision == "int8");
+  return found == references_.end() ? nullptr : &found->second;
+}
+
+const Model& PreparedModel::ModelFor(const std::string& precision) const {
+  return precision == "int8" ? int8_.value() : model_;
 }
 
 }  // namespace ferry

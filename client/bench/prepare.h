@@ -32,22 +32,29 @@ class PreparedModel {
   const Feeds& feeds() const { return feeds_; }
   const std::vector<std::string>& made_up() const { return made_up_; }
 
+  // The model for the precision "int8", which has the same interface. Needed before that is used.
+  void SetInt8(Model model) { int8_ = std::move(model); }
+
   // Compiled for exactly these inputs, and shared by the devices that have the same target.
   Built For(const proto::DeviceInfo& device, const std::string& precision);
 
   // Does nothing for a module, which has no reference. Throws only if it is cancelled.
-  void ComputeReference(const std::function<bool()>& cancelled);
-  // Empty until then.
-  const std::optional<absl::StatusOr<ReferenceOutputs>>& reference() const { return reference_; }
+  void ComputeReference(const std::string& precision, const std::function<bool()>& cancelled);
+  // Null until then.
+  const absl::StatusOr<ReferenceOutputs>* reference(const std::string& precision) const;
 
  private:
+  const Model& ModelFor(const std::string& precision) const;
+
   Model model_;
+  std::optional<Model> int8_;
   Feeds feeds_;
   std::vector<std::string> made_up_;
   // With no target.
   CompileOptions options_;
   std::map<std::string, absl::StatusOr<Module>> modules_;
-  std::optional<absl::StatusOr<ReferenceOutputs>> reference_;
+  // By whether it is of the model in int8.
+  std::map<bool, absl::StatusOr<ReferenceOutputs>> references_;
 };
 
 }  // namespace ferry

@@ -35,18 +35,18 @@ struct Row {
 };
 
 void Check(const Row& row, const std::vector<Tensor>& outputs, BenchReport& report) {
-  const auto& reference = row.model->reference();
-  if (!reference) return;
+  const auto* reference = row.model->reference(report.precision);
+  if (reference == nullptr) return;
   if (!reference->ok()) {
     return report.warnings.push_back("the outputs are unchecked: " +
                                      std::string(reference->status().message()));
   }
-  const Tolerance tolerance = {.through_float16 =
-                                   report.precision == "fp16" || (*reference)->has_float16};
+  const Tolerance tolerance = {.through_float16 = report.precision == "fp16"};
   report.check = Agreement::kAgrees;
   for (size_t next = 0; const auto& output : row.module.manifest.outputs()) {
     const Difference difference =
-        Compare(outputs.at(next++), (*reference)->outputs.at(output.name()), tolerance);
+        Compare(outputs.at(next++), (*reference)->outputs.at(output.name()),
+                (*reference)->Suiting(output.name(), tolerance));
     if (difference.ok()) continue;
     report.check = Agreement::kDiffers;
     report.failure.Update(absl::FailedPreconditionError(absl::StrFormat(
@@ -116,7 +116,7 @@ class Suite {
       PreparedModel::Built built = model.prepared->For(match.device, precision);
       if (options_.check) {
         Progress("computing the reference of " + model.path);
-        model.prepared->ComputeReference(options_.call.cancelled);
+        model.prepared->ComputeReference(precision, options_.call.cancelled);
       }
       row.model = &*model.prepared;
       row.module = std::move(built.module);

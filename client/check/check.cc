@@ -1,18 +1,64 @@
 #include "client/check/check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "absl/strings/str_join.h"
 #include "client/fleet.h"
 #include "common/about.h"
 #include "common/status.h"
+#include "compiler/graph/text.h"
+#include "compiler/import.h"
+#include "compiler/quantise/layers.h"
+#include "compiler/quantise/nudge.h"
 #include "compiler/reference.h"
 
 namespace ferry {
 namespace {
 
 using Kind = Culprit::Kind;
+
+// Scaling by these moves a quantised value by up to one step. The few elements of a small output
+// say little of how far they may move, so nudges go on until each has given this many readings.
+constexpr std::array kNudges = {0x1p-8, -0x1p-8, 0x1.8p-9, -0x1.8p-9, 0x1p-9, -0x1p-9};
+constexpr int64_t kEnoughReadings = 64;
+// How much further than the nudges a right run may move an output.
+constexpr double kFlipMargin = 2;
+// Flips breed flips in later kernels, so a kernel that is this many steps out is sought first.
+constexpr double kManySteps = 32;
+
+ReferenceOutputs RunPlainly(const ModelSource& source, const CompileOptions& options,
+                            std::span<const Tensor> inputs,
+                            const std::function<bool()>& cancelled) {
+  const Reference reference = CompileReference(source, options);
+  const auto executable = OrThrow(OrThrow(OpenDevice({}, "cpu"))->Load(reference.module, {}));
+  const RunResult result = OrThrow(executable->Run(inputs, {.cancelled = cancelled}));
+  ReferenceOutputs computed = {.has_float16 = reference.has_float16};
+  for (size_t next = 0; const auto& output : reference.module.manifest.outputs()) {
+    computed.outputs[output.name()] = result.outputs[next++];
+  }
+  return computed;
+}
+
+// What one flip does to an output depends on the model, from nothing to all of its rounding error.
+// So it is measured, by running the quantised graph again with flips in it.
+std::map<std::string, double> MeasureFlips(const Graph& graph, const Feeds& outputs,
+                                           const std::function<Feeds(const ModelSource&)>& run) {
+  std::map<std::string, double> flips;
+  for (int64_t runs = 0; const double share : kNudges) {
+    ++runs;
+    bool is_enough = true;
+    for (const auto& [name, nudged] :
+         run({Bytes::CopyOf(ToString(quantise::Nudged(graph, share)))})) {
+      const double moved = Compare(nudged, outputs.at(name), {}).max_error.value_or(0);
+      flips[name] = std::max(flips[name], std::isfinite(moved) ? kFlipMargin * moved : 0);
+      is_enough = is_enough && runs * nudged.elements() >= kEnoughReadings;
+    }
+    if (is_enough) break;
+  }
+  return flips;
+}
 
 std::string Sentence(const Culprit& culprit) {
   std::string kernel = culprit.kernel;
@@ -40,13 +86,19 @@ class Checker {
   }
 
   CheckReport Check(const NamedTensors& outputs) {
-    const Feeds expected = options_.expected ? *options_.expected : ReferenceFeeds();
+    // Given values need the reference too if the model is quantised, for their tolerance.
+    if (!options_.expected ||
+        (source_ != nullptr && quantise::IsQuantised(Import(*source_, compile_)))) {
+      ComputeReference();
+    }
+    const Feeds expected = options_.expected ? *options_.expected : reference_.outputs;
     CheckReport report;
     bool has_nan = false;
     for (const auto& [name, tensor] : outputs) {
       report.outputs.push_back({name});
       if (!expected.contains(name)) continue;
-      report.outputs.back().difference = Compare(tensor, expected.at(name), tolerance_);
+      report.outputs.back().difference =
+          Compare(tensor, expected.at(name), reference_.Suiting(name, tolerance_));
       has_nan = has_nan || HasNan(tensor);
     }
     if (report.ok() && !has_nan) return report;
@@ -62,17 +114,19 @@ class Checker {
     return *host_;
   }
 
-  Feeds ReferenceFeeds() {
-    ReferenceOutputs reference =
+  void ComputeReference() {
+    if (!reference_.outputs.empty()) return;
+    reference_ =
         OrThrow(RunReference(*source_, compile_, inputs_, session_.options().call.cancelled));
-    tolerance_.through_float16 |= reference.has_float16;
-    return std::move(reference.outputs);
+    tolerance_.through_float16 |= reference_.has_float16;
   }
 
   bool AgreesWithReference(const NamedTensors& outputs) {
-    const Feeds reference = ReferenceFeeds();
+    ComputeReference();
     return std::ranges::all_of(outputs, [&](const auto& output) {
-      return Compare(output.second, reference.at(output.first), tolerance_).ok();
+      const auto& [name, tensor] = output;
+      return Compare(tensor, reference_.outputs.at(name), reference_.Suiting(name, tolerance_))
+          .ok();
     });
   }
 
@@ -80,12 +134,15 @@ class Checker {
     // The user's atol suits the size of the outputs, which need not be that of other values.
     const Tolerance inner = {.rtol = tolerance_.rtol,
                              .atol = tolerance_.atol == 0.0 ? tolerance_.atol : std::nullopt,
-                             .through_float16 = tolerance_.through_float16};
+                             .through_float16 = tolerance_.through_float16,
+                             .byte_flips = reference_.flips.empty() ? 0.0 : 1.0};
     std::vector<Sought> sought = {{Kind::kDiverges, inner}, {Kind::kRewritten, inner}};
     // Deep in a network, rounding alone takes a few elements past the tolerance, and must not be
     // blamed for an overflow further on.
-    if (inner.through_float16) {
-      sought.insert(sought.begin(), {Kind::kDiverges, {.through_float16 = true, .slack = 10}});
+    if (inner.through_float16 || inner.byte_flips > 0) {
+      const Tolerance gross = {
+          .through_float16 = true, .slack = 10, .byte_flips = kManySteps * inner.byte_flips};
+      sought.insert(sought.begin(), {Kind::kDiverges, gross});
     }
     return sought;
   }
@@ -124,6 +181,7 @@ class Checker {
   const Feeds& feeds_;
   const CheckOptions& options_;
   Tolerance tolerance_;
+  ReferenceOutputs reference_;  // Empty until it is needed.
   CompileOptions compile_;
   std::vector<Tensor> inputs_;
   std::unique_ptr<Device> host_;
@@ -136,18 +194,23 @@ bool CheckReport::ok() const {
       outputs, [](const Output& output) { return !output.difference || output.difference->ok(); });
 }
 
+Tolerance ReferenceOutputs::Suiting(const std::string& output, Tolerance tolerance) const {
+  tolerance.through_float16 |= has_float16;
+  if (flips.contains(output)) tolerance.flips = flips.at(output);
+  return tolerance;
+}
+
 absl::StatusOr<ReferenceOutputs> RunReference(const ModelSource& source,
                                               const CompileOptions& options,
                                               std::span<const Tensor> inputs,
                                               const std::function<bool()>& cancelled) {
   const auto run = [&] {
-    const Reference reference = CompileReference(source, options);
-    const auto executable = OrThrow(OrThrow(OpenDevice({}, "cpu"))->Load(reference.module, {}));
-    const RunResult result = OrThrow(executable->Run(inputs, {.cancelled = cancelled}));
-    ReferenceOutputs computed = {.has_float16 = reference.has_float16};
-    for (size_t next = 0; const auto& output : reference.module.manifest.outputs()) {
-      computed.outputs[output.name()] = result.outputs[next++];
-    }
+    ReferenceOutputs computed = RunPlainly(source, options, inputs, cancelled);
+    const Graph graph = Import(source, options);
+    if (!quantise::IsQuantised(graph)) return computed;
+    computed.flips = MeasureFlips(graph, computed.outputs, [&](const ModelSource& nudged) {
+      return RunPlainly(nudged, {.on_progress = options.on_progress}, inputs, cancelled).outputs;
+    });
     return computed;
   };
   return About("the reference", Catch(run));

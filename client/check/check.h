@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -42,6 +43,11 @@ struct ReferenceOutputs {
   Feeds outputs;
   // As Reference::has_float16, in compiler/reference.h.
   bool has_float16 = false;
+  // As Tolerance::flips, for each output. Empty unless the model is quantised.
+  std::map<std::string, double> flips;
+
+  // `tolerance`, with what the model itself calls for at this output.
+  Tolerance Suiting(const std::string& output, Tolerance tolerance) const;
 };
 
 // Compiles the reference and runs it on the host. `inputs` are those that `options` does not fix.

@@ -55,11 +55,12 @@ double TypicalMagnitude(const Tensor& tensor) {
 
 Difference WithTolerances(const Tensor& got, const Tensor& expected, const Tolerance& tolerance) {
   if (got.dtype() == DType::kBool) return {};
-  if (!IsFloat(got.dtype())) return {.atol = tolerance.atol.value_or(0)};
+  const double flips = tolerance.flips + (ByteWidth(got.dtype()) == 1 ? tolerance.byte_flips : 0);
+  if (!IsFloat(got.dtype())) return {.atol = tolerance.atol.value_or(flips)};
   const double share =
       tolerance.slack * DefaultShare(got.dtype(), expected.dtype(), tolerance.through_float16);
   return {.rtol = tolerance.rtol.value_or(share),
-          .atol = tolerance.atol ? *tolerance.atol : share * TypicalMagnitude(expected)};
+          .atol = tolerance.atol ? *tolerance.atol : share * TypicalMagnitude(expected) + flips};
 }
 
 // A double cannot tell large integers apart.

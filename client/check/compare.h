@@ -19,6 +19,11 @@ struct Tolerance {
   bool through_float16 = false;
   // Multiplies the defaults.
   double slack = 1;
+  // Adds to the default atol, for integers too: how far apart two right results may be, where a
+  // quantised value may round either way.
+  double flips = 0;
+  // The same, for 8-bit integers alone.
+  double byte_flips = 0;
 };
 
 struct Difference {

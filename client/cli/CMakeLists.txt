@@ -1,6 +1,7 @@
 add_executable(ferry
   bench.cc
   bench_served.cc
+  calibrate.cc
   compile.cc
   console.cc
   devices.cc

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "client/bench/records.h"
 #include "client/bench/suite.h"
+#include "client/cli/calibrate.h"
 #include "client/cli/commands.h"
 #include "client/cli/inputs.h"
 #include "client/cli/interrupt.h"
@@ -90,7 +91,10 @@ std::vector<SuiteModel> OpenModels(const Flags& flags, const SessionOptions& sha
     const auto prepare = [&] {
       const Model model = OrThrow(models[i]);
       const SymbolValues dims = DimsFor(model, models, shared.dims);
-      return PreparedModel(model, dims, FeedsFor(model, dims, inputs, console), shared.on_compile);
+      PreparedModel prepared(model, dims, FeedsFor(model, dims, inputs, console),
+                             shared.on_compile);
+      if (AsksForInt8(flags)) prepared.SetInt8(InInt8(model, dims, flags, console));
+      return prepared;
     };
     opened.push_back({flags.models[i], Catch(prepare)});
   }

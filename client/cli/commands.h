@@ -23,6 +23,12 @@ struct BenchFlags {
   bool allow_missing = false;
 };
 
+struct CalibrationFlags {
+  std::string samples;
+  std::vector<std::string> keep_float;
+  std::optional<double> max_error;
+};
+
 struct HistoryFlags {
   std::optional<std::string> model;
   std::optional<std::string> device;
@@ -62,6 +68,7 @@ struct Flags {
   std::vector<std::string> targets;
   std::vector<std::string> dims;
   std::string precision = "fp32";
+  CalibrationFlags calibration;
   std::vector<std::string> taps;
   std::string dump;
 

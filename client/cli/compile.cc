@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_join.h"
+#include "client/cli/calibrate.h"
 #include "client/cli/commands.h"
 #include "client/cli/options.h"
 #include "common/arrays/output_files.h"
@@ -18,7 +19,9 @@ void CompileCommand(const Flags& flags, Console& console) {
   const CompileOptions options = CompileOptionsOf(flags, console);
   CheckOutput(output, path);
 
-  const Module module = OrThrow(CompileModel(OrThrow(OpenModel(path)), flags.targets, options));
+  std::optional<QuantisationReport> report;
+  const Model model = AtPrecision(OrThrow(OpenModel(path)), flags, console, &report);
+  const Module module = OrThrow(CompileModel(model, flags.targets, options));
   StopIfInterrupted();
   OrThrow(SaveModule(module, output));
 
@@ -28,6 +31,7 @@ void CompileCommand(const Flags& flags, Console& console) {
   }
   uint64_t bytes = 0;
   for (const Bytes& blob : module.blobs) bytes += blob.size();
+  if (report) console.Result(ReportTable(*report));
   console.Result(absl::StrFormat("wrote %s for %s: %s of code and weights\n", Printable(output),
                                  absl::StrJoin(targets, ", "), FormatBytes(bytes)));
 }

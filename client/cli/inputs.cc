@@ -8,17 +8,21 @@
 
 namespace ferry::cli {
 
-InputFiles ReadInputs(const Flags& flags) {
-  const Preprocessor preprocessor(flags.image);
-  bool has_image = false;
-  InputFiles files(flags.inputs, [&](std::string_view contents) -> InputFiles::Maker {
+InputFiles::Decoder ImageDecoder(const ImageFlags& flags, bool& has_image) {
+  return [preprocessor = Preprocessor(flags),
+          &has_image](std::string_view contents) -> InputFiles::Maker {
     std::optional<Image> decoded = DecodeImage(contents);
     if (!decoded) return nullptr;
     has_image = true;
     return [preprocessor, image = std::make_shared<const Image>(*std::move(decoded))](
                const Port& input) { return preprocessor.Apply(*image, input); };
-  });
-  if (!has_image && flags.image != ImageFlags()) {
+  };
+}
+
+InputFiles ReadInputs(const Flags& flags) {
+  bool has_image = false;
+  InputFiles files(flags.inputs, ImageDecoder(flags.image, has_image));
+  if (!has_image && flags.calibration.samples.empty() && flags.image != ImageFlags()) {
     Fail(
         "--resize, --mean, --std, --white and --bgr prepare images, but no --input is a JPEG or a "
         "PNG");

@@ -8,6 +8,9 @@
 
 namespace ferry::cli {
 
+// It sets `has_image`, which must outlive it, when it meets one.
+InputFiles::Decoder ImageDecoder(const ImageFlags& flags, bool& has_image);
+
 InputFiles ReadInputs(const Flags& flags);
 
 // In the types of the model's inputs, with a note for each that was converted.

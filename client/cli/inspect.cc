@@ -1,6 +1,7 @@
 // ferry inspect: what a module takes and gives, how it was built, and what it runs.
 
 #include "absl/strings/str_join.h"
+#include "client/cli/calibrate.h"
 #include "client/cli/commands.h"
 #include "client/cli/options.h"
 #include "client/json.h"
@@ -63,7 +64,7 @@ std::string FormatVariant(const proto::Manifest& manifest, const proto::Variant&
 
 void InspectCommand(const Flags& flags, Console& console) {
   const CompileOptions options = CompileOptionsOf(flags, console);
-  Model model = OrThrow(OpenModel(flags.models.front()));
+  Model model = AtPrecision(OrThrow(OpenModel(flags.models.front())), flags, console);
   // CompileModel() refuses a module, to which --target, --dim and --tap cannot apply.
   if (std::holds_alternative<ModelSource>(model.contents) || !flags.targets.empty() ||
       !flags.dims.empty() || !flags.taps.empty()) {

@@ -51,6 +51,10 @@ class CommandBuilder {
   void Inputs() {
     Option("-i,--input", flags_.inputs, "[NAME=]FILE",
            "A .npy, a .npz keyed by input name, an ONNX .pb tensor, a JPEG or a PNG; repeatable");
+    Images();
+  }
+
+  void Images() {
     ImageFlags& image = flags_.image;
     Option("--resize", image.resize, "WxH|N",
            "Resize images to this, or their shorter side to N; the input takes the middle");
@@ -85,8 +89,13 @@ class CommandBuilder {
 
   void Compiles() {
     Dims();
-    Option("--precision", flags_.precision, "fp32|fp16",
-           "How weights and activations are stored; bench takes a list, as in fp32,fp16");
+    Option("--precision", flags_.precision, "fp32|fp16|int8",
+           "How weights and activations are stored; bench takes a list, as in fp32,int8");
+    CalibrationFlags& int8 = flags_.calibration;
+    Option("--calibrate", int8.samples, "SAMPLES", "For int8: a .npz, or a folder of images");
+    Option("--keep-float", int8.keep_float, "PATTERN", "Do not quantise these nodes; repeatable");
+    Option("--max-error", int8.max_error, "E", "Keep layers in float to meet this (default: 0.1)")
+        ->check(AboveZero());
   }
 
   void Server() {
@@ -165,6 +174,7 @@ void AddModelCommands(CLI::App& app, Flags& flags, Command& chosen) {
   compile.Option("-o,--output", flags.output, "OUT.ferry", "Default: the model's name, here");
   compile.Targets();
   compile.Compiles();
+  compile.Images();
   compile.Taps();
   compile.Option("--dump", flags.dump, "DIR", "Write the IR after each pass, and each kernel");
 
@@ -192,6 +202,7 @@ void AddModelCommands(CLI::App& app, Flags& flags, Command& chosen) {
   inspect.Model("A .ferry module, or a model to compile first");
   inspect.Targets();
   inspect.Compiles();
+  inspect.Images();
   inspect.Taps();
   inspect.Json();
 
@@ -246,8 +257,8 @@ void AddBenchCommands(CLI::App& app, Flags& flags, Command& chosen) {
 
   CLI::Option* served = bench.Option("--served", flags.serving.name, "NAME",
                                      "In place of a MODEL, send requests to this one of the hub's");
-  bench.Exclude(served, {"MODEL", "--device", "--threads", "--precision", "--rate", "--compare",
-                         "--label", "--baseline", "--timeout", "--queue-timeout"});
+  bench.Exclude(served, {"MODEL", "--device", "--threads", "--precision", "--calibrate", "--rate",
+                         "--compare", "--label", "--baseline", "--timeout", "--queue-timeout"});
   bench.Option("--concurrency", flags.serving.concurrency, "N", "From N clients (default: 1)")
       ->check(CLI::Range(1, 4096))
       ->needs(served->group("Serving"))

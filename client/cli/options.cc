@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_join.h"
+#include "client/cli/calibrate.h"
 #include "client/cli/interrupt.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -12,14 +13,6 @@ namespace {
 
 absl::Duration Limit(double seconds) {
   return seconds > 0 ? absl::Seconds(seconds) : absl::InfiniteDuration();
-}
-
-auto CompileProgress(Console& console) {
-  return [&console](const std::string& stage, int done, int total) {
-    StopIfInterrupted();
-    const std::string count = total > 1 ? absl::StrFormat(" (%d of %d)", done, total) : "";
-    console.Progress("compiling: " + stage + count, done, total);
-  };
 }
 
 auto TransferProgress(Console& console, const char* activity) {
@@ -42,7 +35,16 @@ auto QueueNotes(Console& console) {
 
 }  // namespace
 
+decltype(CompileOptions::on_progress) CompileProgress(Console& console) {
+  return [&console](const std::string& stage, int done, int total) {
+    StopIfInterrupted();
+    const std::string count = total > 1 ? absl::StrFormat(" (%d of %d)", done, total) : "";
+    console.Progress("compiling: " + stage + count, done, total);
+  };
+}
+
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
+  CheckCalibrationFlags(flags);
   return {.precision = OrThrow(ParsePrecision(flags.precision)),
           .dims = ParseDims(flags.dims),
           .taps = flags.taps,
@@ -51,6 +53,7 @@ CompileOptions CompileOptionsOf(const Flags& flags, Console& console) {
 }
 
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console) {
+  CheckCalibrationFlags(flags);
   return {
       .dims = ParseDims(flags.dims),
       .precision = flags.precision,

@@ -11,6 +11,7 @@
 
 namespace ferry::cli {
 
+decltype(CompileOptions::on_progress) CompileProgress(Console& console);
 // With no targets.
 CompileOptions CompileOptionsOf(const Flags& flags, Console& console);
 SessionOptions SessionOptionsOf(const Flags& flags, Console& console);

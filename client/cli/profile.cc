@@ -2,6 +2,7 @@
 
 #include "client/profile/profile.h"
 
+#include "client/cli/calibrate.h"
 #include "client/cli/commands.h"
 #include "client/cli/inputs.h"
 #include "client/cli/interrupt.h"
@@ -22,7 +23,8 @@ void ProfileCommand(const Flags& flags, Console& console) {
   const std::unique_ptr<Server> fleet = OrThrow(OpenFleet(LoginOf(flags, console)));
   const Match match = OrThrow(SelectOne(*fleet, flags.devices.front()));
   if (fleet->is_hub()) options.history = OpenHistory(*fleet, Interrupted);
-  const auto session = OrThrow(Session::Create(model, fleet->Open(match.device), options));
+  const auto session = OrThrow(
+      Session::Create(AtPrecision(model, flags, console), fleet->Open(match.device), options));
   const proto::Profile profile = OrThrow(session->Profile(feeds, flags.runs, path));
 
   StopIfInterrupted();

@@ -6,6 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/calibrate.h"
 #include "client/cli/commands.h"
 #include "client/cli/inputs.h"
 #include "client/cli/interrupt.h"
@@ -77,7 +78,8 @@ void PublishCommand(const Flags& flags, Console& console) {
       .upload = {.on_upload = shared.load.on_upload, .cancelled = Interrupted}};
   const Model model = OrThrow(OpenModel(flags.models.front()));
   publication.sample = FeedsFor(model, shared.dims, ReadInputs(flags), console);
-  ShowServed(Publish(*RequireServer(flags, console), model, std::move(publication)), flags,
+  const std::unique_ptr<Server> hub = RequireServer(flags, console);
+  ShowServed(Publish(*hub, AtPrecision(model, flags, console), std::move(publication)), flags,
              console);
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "client/check/check.h"
+#include "client/cli/calibrate.h"
 #include "client/cli/commands.h"
 #include "client/cli/inputs.h"
 #include "client/cli/options.h"
@@ -95,7 +96,7 @@ void ShowCheck(const CheckReport& report, const std::string& against, Console& c
 void RunCommand(const Flags& flags, Console& console) {
   const SessionOptions options = SessionOptionsOf(flags, console);
   if (!flags.output.empty()) CheckOutput(flags.output, flags.models.front());
-  const Model model = OrThrow(OpenModel(flags.models.front()));
+  Model model = OrThrow(OpenModel(flags.models.front()));
   CheckOutputCount(flags.output, OutputCount(model, flags.taps));
   const Feeds feeds = FeedsFor(model, options.dims, ReadInputs(flags), console);
   // Before a module is uploaded for nothing.
@@ -104,6 +105,7 @@ void RunCommand(const Flags& flags, Console& console) {
   const std::optional<CheckOptions> check = CheckOptionsOf(flags, model);
   const auto labels = flags.labels.empty() ? std::vector<std::string>() : ReadLabels(flags.labels);
 
+  model = AtPrecision(model, flags, console);
   auto device = OrThrow(OpenDevice(LoginOf(flags, console), flags.devices.front()));
   const auto session = OrThrow(Session::Create(model, std::move(device), options));
   const Outputs outputs = OrThrow(session->Run(feeds));

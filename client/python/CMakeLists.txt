@@ -12,7 +12,7 @@ if(NOT nanobind_FOUND)
 endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/ferry)
-nanobind_add_module(ferry_python NB_SUPPRESS_WARNINGS convert.cc graphs.cc native.cc)
+nanobind_add_module(ferry_python NB_SUPPRESS_WARNINGS convert.cc graphs.cc native.cc quantise.cc)
 set_target_properties(ferry_python PROPERTIES OUTPUT_NAME _native
                                               LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(ferry_python PRIVATE ferry_client)

@@ -74,4 +74,8 @@ bool SignalRaised() {
   return false;
 }
 
+void StopOnSignal(const std::string& /*stage*/, int /*done*/, int /*total*/) {
+  if (SignalRaised()) OrThrow(absl::CancelledError("cancelled"));
+}
+
 }  // namespace ferry::python

@@ -15,6 +15,10 @@
 #include "common/status.h"
 #include "common/tensor.h"
 
+namespace ferry {
+struct Model;
+}  // namespace ferry
+
 namespace ferry::python {
 
 namespace nb = nanobind;
@@ -39,6 +43,9 @@ nb::list ToList(const Shape& shape);
 // It is called between kernels, so it takes the interpreter lock only now and then.
 bool SignalRaised();
 
+// For CompileOptions::on_progress: throws Error if one has.
+void StopOnSignal(const std::string& stage, int done, int total);
+
 // Lets other Python threads run during `body`, which returns a status or a StatusOr.
 template <typename Body>
 auto Unlocked(Body body) {
@@ -52,5 +59,7 @@ auto Unlocked(Body body) {
 
 // Adds the classes Graph and Value, and what works on them.
 void DefineGraphs(nb::module_& native);
+// Adds the methods that quantise a model.
+void DefineQuantising(nb::class_<Model>& model);
 
 }  // namespace ferry::python

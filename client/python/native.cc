@@ -63,10 +63,9 @@ void RaiseFerryError(const std::exception_ptr& exception, void* /*payload*/) {
 
 Model CompileNamed(const Model& model, const std::vector<std::string>& targets,
                    const nb::dict& dims, const std::string& precision) {
-  CompileOptions options = {.precision = OrThrow(ParsePrecision(precision)), .dims = ToDims(dims)};
-  options.on_progress = [](const std::string&, int, int) {
-    if (SignalRaised()) OrThrow(absl::CancelledError("cancelled"));
-  };
+  const CompileOptions options = {.precision = OrThrow(ParsePrecision(precision)),
+                                  .dims = ToDims(dims),
+                                  .on_progress = StopOnSignal};
   return OrThrow(ModelOf(Unlocked([&] { return CompileModel(model, targets, options); })));
 }
 
@@ -145,7 +144,9 @@ void Define(nb::module_& native) {
   nb::register_exception_translator(RaiseFerryError);
   native.attr("version") = Version();
 
-  nb::class_<Model>(native, "Model")
+  nb::class_<Model> models(native, "Model");
+  DefineQuantising(models);
+  models
       .def_static("open",
                   [](const Path& path) { return Unlocked([&] { return OpenModel(path); }); })
       .def_static("parse",

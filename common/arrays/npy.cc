@@ -159,28 +159,57 @@ std::string_view Take(std::string_view& rest, size_t count) {
   return taken;
 }
 
+Header ReadHeader(const std::function<std::string(size_t count)>& take) {
+  if (take(kMagic.size()) != kMagic) Fail("this is not a .npy array");
+  const int version = static_cast<uint8_t>(take(kVersionBytes)[0]);
+  if (version < 1 || version > 3) {
+    Unsupported(".npy version %d is not supported; versions 1 to 3 are", version);
+  }
+  const std::string length_field = take(version == 1 ? 2 : 4);
+  uint32_t length = 0;
+  std::memcpy(&length, length_field.data(), length_field.size());
+  return HeaderParser(take(length)).Parse();
+}
+
+NpyRows::Stream StreamOf(const Bytes& contents) {
+  return [contents, at = size_t{0}](size_t count) mutable {
+    if (contents.size() - at < count) Fail("the .npy file is cut short");
+    return Bytes::CopyOf(contents.view().substr(std::exchange(at, at + count), count));
+  };
+}
+
 }  // namespace
 
 bool LooksLikeNpy(std::string_view contents) { return contents.starts_with(kMagic); }
 
 absl::StatusOr<Tensor> ParseNpy(const Bytes& contents) {
   return Catch([&] {
-    if (!LooksLikeNpy(contents.view())) Fail("this is not a .npy array");
-    std::string_view rest = contents.view().substr(kMagic.size());
-    const int version = static_cast<uint8_t>(Take(rest, kVersionBytes)[0]);
-    if (version < 1 || version > 3) {
-      Unsupported(".npy version %d is not supported; versions 1 to 3 are", version);
-    }
-    const std::string_view length_field = Take(rest, version == 1 ? 2 : 4);
-    uint32_t length = 0;
-    std::memcpy(&length, length_field.data(), length_field.size());
-    const Header header = HeaderParser(Take(rest, length)).Parse();
+    std::string_view rest = contents.view();
+    if (!LooksLikeNpy(rest)) Fail("this is not a .npy array");
+    const Header header = ReadHeader([&](size_t count) { return std::string(Take(rest, count)); });
 
     Tensor tensor(ParseDescr(header.descr), header.dims,
                   contents.Slice(contents.size() - rest.size(), rest.size()));
     if (header.descr.starts_with('>')) tensor = WithBytesSwapped(tensor);
     return header.fortran_order ? FromFortranOrder(tensor) : tensor;
   });
+}
+
+NpyRows::NpyRows(const Bytes& contents) : NpyRows(StreamOf(contents)) {}
+
+NpyRows::NpyRows(Stream stream) : stream_(std::move(stream)) {
+  const Header header =
+      ReadHeader([&](size_t count) { return std::string(stream_(count).view()); });
+  dtype_ = ParseDescr(header.descr);
+  dims_ = header.dims;
+  is_big_endian_ = header.descr.starts_with('>');
+  if (!header.fortran_order) return;
+  stream_ = StreamOf(FromFortranOrder({dtype_, dims_, stream_(ByteCount(dtype_, dims_))}).bytes());
+}
+
+Tensor NpyRows::Read(const Dims& dims) {
+  const Tensor tensor(dtype_, dims, stream_(ByteCount(dtype_, dims)));
+  return is_big_endian_ ? WithBytesSwapped(tensor) : tensor;
 }
 
 std::string NpyHeader(const Tensor& tensor) {

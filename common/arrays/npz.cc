@@ -39,22 +39,72 @@ Archive Open(const Source& source, int flags) {
   return archive;
 }
 
-Bytes ReadEntry(zip_t* archive, const zip_stat_t& stat, size_t archive_bytes) {
-  if (stat.size / kMaxCompressionRatio > archive_bytes) {
-    Fail("it claims %d bytes, which an archive of %d cannot hold", stat.size, archive_bytes);
+// An archive that is being read.
+struct Reading {
+  Bytes contents;
+  Archive archive;
+};
+
+// Reads one entry from its start, and tests its checksum at its end.
+class EntryReader {
+ public:
+  EntryReader(std::shared_ptr<const Reading> reading, const zip_stat_t& stat)
+      : reading_(std::move(reading)),
+        entry_(zip_fopen_index(reading_->archive.get(), stat.index, 0), &zip_fclose),
+        size_(stat.size),
+        left_(stat.size) {
+    const size_t archive_bytes = reading_->contents.size();
+    if (size_ / kMaxCompressionRatio > archive_bytes) {
+      Fail("it claims %d bytes, which an archive of %d cannot hold", size_, archive_bytes);
+    }
+    if (entry_ == nullptr) Fail("%s", zip_strerror(reading_->archive.get()));
   }
-  const Entry entry(zip_fopen_index(archive, stat.index, 0), &zip_fclose);
-  if (entry == nullptr) Fail("%s", zip_strerror(archive));
-  // Asking for a byte more reaches the end, where libzip tests the checksum.
-  Bytes contents = Bytes::Allocate(stat.size + 1);
-  size_t filled = 0;
-  while (const zip_int64_t count =
-             zip_fread(entry.get(), contents.mutable_data() + filled, contents.size() - filled)) {
-    if (count < 0) Fail("it is damaged: %s", zip_file_strerror(entry.get()));
-    filled += count;
+
+  Bytes ReadRest() { return Read(left_); }
+
+  Bytes Read(uint64_t count) {
+    if (count > left_) Fail("an array is cut short");
+    left_ -= count;
+    // Asking for a byte more reaches the end, where libzip tests the checksum.
+    Bytes piece = Bytes::Allocate(left_ == 0 ? count + 1 : count);
+    size_t filled = 0;
+    while (const zip_int64_t got =
+               zip_fread(entry_.get(), piece.mutable_data() + filled, piece.size() - filled)) {
+      if (got < 0) Fail("it is damaged: %s", zip_file_strerror(entry_.get()));
+      filled += got;
+    }
+    if (filled != count) Fail("it does not have the %d bytes that it claims", size_);
+    return piece.Slice(0, filled);
   }
-  if (filled != stat.size) Fail("it does not have the %d bytes that it claims", stat.size);
-  return contents.Slice(0, filled);
+
+ private:
+  std::shared_ptr<const Reading> reading_;
+  Entry entry_;
+  uint64_t size_;
+  uint64_t left_;
+};
+
+// What `read` makes of each entry, by the name of its array.
+template <typename Array>
+std::map<std::string, Array> ReadEntries(const Bytes& contents,
+                                         const std::function<Array(EntryReader)>& read) {
+  const auto reading = std::make_shared<const Reading>(Reading{
+      contents, Open(Own(zip_source_buffer_create(contents.data(), contents.size(), 0, nullptr)),
+                     ZIP_RDONLY)});
+  zip_t* archive = reading->archive.get();
+  std::map<std::string, Array> arrays;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
+    zip_stat_t stat;
+    if (zip_stat_index(archive, i, ZIP_FL_ENC_RAW, &stat) != 0) {
+      Fail("the .npz archive is damaged: %s", zip_strerror(archive));
+    }
+    std::string name = stat.name;
+    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+    if (arrays.contains(name)) Fail("the .npz archive has two arrays named \"%s\"", name);
+    const auto read_entry = [&] { return read(EntryReader(reading, stat)); };
+    arrays.emplace(name, OrThrow(About("array \"" + name + "\"", Catch(read_entry))));
+  }
+  return arrays;
 }
 
 // `header` and the tensor's bytes must stay alive until the archive is closed.
@@ -103,23 +153,15 @@ bool LooksLikeNpz(std::string_view contents) {
 
 absl::StatusOr<std::map<std::string, Tensor>> ParseNpz(const Bytes& contents) {
   return Catch([&] {
-    const Archive archive = Open(
-        Own(zip_source_buffer_create(contents.data(), contents.size(), 0, nullptr)), ZIP_RDONLY);
-    std::map<std::string, Tensor> arrays;
-    for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-      zip_stat_t stat;
-      if (zip_stat_index(archive.get(), i, ZIP_FL_ENC_RAW, &stat) != 0) {
-        Fail("the .npz archive is damaged: %s", zip_strerror(archive.get()));
-      }
-      std::string name = stat.name;
-      if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-      if (arrays.contains(name)) Fail("the .npz archive has two arrays named \"%s\"", name);
-      const auto read = [&] {
-        return OrThrow(ParseNpy(ReadEntry(archive.get(), stat, contents.size())));
-      };
-      arrays[name] = OrThrow(About("array \"" + name + "\"", Catch(read)));
-    }
-    return arrays;
+    return ReadEntries<Tensor>(
+        contents, [](EntryReader entry) { return OrThrow(ParseNpy(entry.ReadRest())); });
+  });
+}
+
+std::map<std::string, NpyRows> OpenNpz(const Bytes& contents) {
+  return ReadEntries<NpyRows>(contents, [](EntryReader entry) {
+    const auto shared = std::make_shared<EntryReader>(std::move(entry));
+    return NpyRows([shared](size_t count) { return shared->Read(count); });
   });
 }
 

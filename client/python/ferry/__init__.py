@@ -10,6 +10,7 @@ from ferry._error import Error
 from ferry._graph import Graph, Value, grad
 from ferry._module import Module, compile
 from ferry._profile import KernelProfile, Profile
+from ferry._quantize import LayerReport, QuantizationReport, QuantizedGraph, quantize
 from ferry._session import BenchResult, Session, TensorInfo
 
 __all__ = [
@@ -17,13 +18,17 @@ __all__ = [
     "Error",
     "Graph",
     "KernelProfile",
+    "LayerReport",
     "Module",
     "Profile",
+    "QuantizationReport",
+    "QuantizedGraph",
     "Session",
     "TensorInfo",
     "Value",
     "compile",
     "grad",
     "ops",
+    "quantize",
 ]
 __version__ = _native.version

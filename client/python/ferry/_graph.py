@@ -112,12 +112,7 @@ class Graph:
 
         The `weights` named become inputs that default to their values.
         """
-        source = (
-            model._graph.model()
-            if isinstance(model, Graph)
-            else _arguments.model_file(model, "a path, the bytes of a model, or a ferry.Graph")
-        )
-        graph = _native.Graph.load(source, _arguments.dims(dims))
+        graph = _native.Graph.load(open_source(model), _arguments.dims(dims))
         return cls._of(graph.with_weights_as_inputs(_arguments.texts("weights", weights)))
 
     @classmethod
@@ -193,6 +188,12 @@ class Graph:
 
 
 Source = _arguments.Path | bytes | Graph
+
+
+def open_source(model: Source) -> _native.Model:
+    if isinstance(model, Graph):
+        return model._graph.model()
+    return _arguments.model_file(model, "a path, the bytes of a model, or a ferry.Graph")
 
 
 def grad(model: Source, wrt: str | Sequence[str], dims: Mapping[str, int] | None = None) -> Graph:

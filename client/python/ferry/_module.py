@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from ferry import _arguments, _native
 from ferry._error import Error
 from ferry._graph import Graph
+from ferry._quantize import Samples, at_precision
 
 
 class Module:
@@ -37,14 +38,19 @@ def compile(
     dims: Mapping[str, int] | None = None,
     *,
     precision: str = "fp32",
+    calibrate: Samples | None = None,
+    keep_float: str | Sequence[str] = (),
+    max_error: float | None = None,
 ) -> Module:
     """Compiles a Graph, or a model given by its path or its bytes, for one target or several.
 
-    `dims` fixes symbolic dimensions. The module takes any size for the others.
+    `dims` fixes symbolic dimensions. The module takes any size for the others. With the
+    precision "int8", `calibrate` gives the samples, and the rest are as for `quantize`.
     """
     targets = [target] if isinstance(target, str) else _arguments.texts("target", target)
     if not targets:
         raise Error('target is an empty list; name at least one, such as "host"')
     sizes = _arguments.dims(dims)
     precision = _arguments.text("precision", precision)
-    return Module(open_model(model).compile(targets, sizes, precision))
+    source = at_precision(open_model(model), precision, sizes, calibrate, keep_float, max_error)
+    return Module(source.compile(targets, sizes, precision))

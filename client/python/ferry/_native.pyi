@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from os import PathLike
 from typing import Any
 
@@ -11,6 +12,14 @@ class Model:
     @staticmethod
     def parse(contents: bytes, /) -> Model: ...
     def compile(self, targets: list[str], dims: dict[str, int], precision: str, /) -> Model: ...
+    def quantize(
+        self,
+        samples: bytes | Iterator[dict[str, NDArray[Any]]],
+        dims: dict[str, int],
+        keep_float: list[str],
+        max_error: float | None,
+    ) -> tuple[Model, str, str]: ...
+    def require_quantized(self, dims: dict[str, int], /) -> Model: ...
     def save(self, path: str | PathLike[str], /) -> None: ...
 
 class Session:

@@ -14,6 +14,7 @@ from ferry import _arguments, _native
 from ferry._error import Error
 from ferry._module import Model, open_model
 from ferry._profile import Profile, read_profile
+from ferry._quantize import Samples, at_precision
 
 Feeds = Mapping[str, ArrayLike]
 
@@ -90,6 +91,8 @@ class Session:
         token: the secret to show the server. None takes $FERRY_TOKEN.
         tls_ca: the file of the authority to trust, which turns TLS on. None takes $FERRY_TLS_CA.
         tls_cert, tls_key: files for mutual TLS. None takes $FERRY_TLS_CERT and $FERRY_TLS_KEY.
+        precision: "fp32", "fp16" or "int8".
+        calibrate, keep_float, max_error: for "int8", the samples and the options of `quantize`.
         timeout: the limit on one execution, in seconds.
         queue_timeout: the limit on waiting for a busy device, in seconds.
         state: from the names of inputs to those of the outputs that feed them in the next run.
@@ -106,6 +109,9 @@ class Session:
         token: str | None = None,
         *,
         precision: str = "fp32",
+        calibrate: Samples | None = None,
+        keep_float: str | Sequence[str] = (),
+        max_error: float | None = None,
         timeout: float | None = None,
         queue_timeout: float | None = None,
         state: Mapping[str, str] | None = None,
@@ -119,12 +125,14 @@ class Session:
             # Its value is kept out of the error.
             raise Error("token must be a str", "INVALID_ARGUMENT")
         files = {"tls_cert": tls_cert, "tls_key": tls_key, "tls_ca": tls_ca}
+        sizes = _arguments.dims(dims)
+        precision = _arguments.text("precision", precision)
         self._session = _native.Session.open(
             device=_arguments.text("device", device),
             server=None if server is None else _arguments.text("server", server),
             threads=0 if threads is None else _arguments.whole("threads", threads, 1),
-            dims=_arguments.dims(dims),
-            precision=_arguments.text("precision", precision),
+            dims=sizes,
+            precision=precision,
             timeout=_arguments.seconds("timeout", timeout),
             queue_timeout=_arguments.seconds("queue_timeout", queue_timeout),
             state={
@@ -141,7 +149,9 @@ class Session:
                 for name, file in files.items()
             ],
             title=Path(model).name if isinstance(model, str | os.PathLike) else "",
-            model=open_model(model),
+            model=at_precision(
+                open_model(model), precision, sizes, calibrate, keep_float, max_error
+            ),
         )
         self._model_name = os.fsdecode(model) if isinstance(model, str | os.PathLike) else ""
         self._state_names = list(state or ())

@@ -1,0 +1,24 @@
+#include "compiler/quantise/nudge.h"
+
+#include <utility>
+#include <vector>
+
+#include "compiler/graph/builder.h"
+#include "compiler/graph/rewrite.h"
+
+namespace ferry::quantise {
+
+Graph Nudged(const Graph& graph, double share) {
+  return Rewrite(graph, [&](Graph& nudged, const Node& node, const Values& inputs) -> Values {
+    if (node.Is("quantize") && inputs[0].constant() == nullptr) {
+      share = -share;
+      return nudged.AddCopy(node, Replace(inputs, 0, {inputs[0] * (1 + share)})).results();
+    }
+    if (node.regions.empty()) return {};
+    std::vector<Graph> regions;
+    for (const Graph& region : node.regions) regions.push_back(Nudged(region, share));
+    return nudged.AddNode(*node.op, inputs, node.attrs, std::move(regions)).results();
+  });
+}
+
+}  // namespace ferry::quantise

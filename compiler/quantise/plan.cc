@@ -1,0 +1,171 @@
+#include "compiler/quantise/plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "compiler/graph/builder.h"
+#include "compiler/graph/rewrite.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/quantise/streams.h"
+#include "compiler/quantise/weights.h"
+
+namespace ferry::quantise {
+namespace {
+
+// On one grid with the widest, a part that is this many times narrower keeps 4 of its 8 bits.
+constexpr double kUnlikeRanges = 16;
+
+// What a layer sums over is on this axis of `x`.
+Value Rounded(Value x, const Grid& grid, int channel_axis) {
+  Graph& graph = x.graph();
+  const Value step = Number(graph, grid.step, DType::kFloat32);
+  const Value zero = Number(graph, grid.zero, DType::kUInt8);
+  Value divisor = step;
+  if (!grid.factors.empty()) {
+    std::vector<double> steps;
+    for (const double factor : grid.factors) steps.push_back(factor * grid.step);
+    Dims dims(x.rank() - channel_axis, 1);
+    dims[0] = std::ssize(steps);
+    divisor = graph.AddConstant(Tensor::FromDoubles(DType::kFloat32, dims, steps));
+  }
+  return Apply("dequantize", {Apply("quantize", {x, divisor, zero}), step, zero});
+}
+
+// The layer again, on an input that is rounded to `grid`.
+Value WithRoundedWeights(const Layer& layer, Value input, const Grid& grid) {
+  Graph& graph = input.graph();
+  const auto [values, steps] = RoundWeights(layer, grid);
+  const Value weights = Apply("dequantize", {graph.AddConstant(values), graph.AddConstant(steps),
+                                             Number(graph, 0, DType::kInt8)});
+  return graph.AddCopy(*layer.node, {input, weights}).result();
+}
+
+// The place among `layers` of each that is in integers.
+std::map<const Node*, size_t> PlacesOf(const std::vector<Layer>& layers) {
+  std::map<const Node*, size_t> places;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (layers[i].in_integers()) places[layers[i].node] = i;
+  }
+  return places;
+}
+
+// Empty if it suits one.
+std::string WhyNoGridSuits(Value value, const std::map<Value, Distribution>& distributions) {
+  const Distribution& seen = distributions.at(value);
+  if (!seen.is_finite()) return "its input holds a NaN or an infinity on the samples";
+  if (seen.whole().squares == 0) return "its input is 0 or empty on all the samples";
+  double narrowest = INFINITY;
+  double widest = 0;
+  for (const Value& part : ConcatParts(value)) {
+    const Distribution::Channel range = distributions.at(part).whole();
+    if (range.low == range.high) continue;
+    narrowest = std::min<double>(narrowest, range.high - range.low);
+    widest = std::max<double>(widest, range.high - range.low);
+  }
+  if (widest <= kUnlikeRanges * narrowest) return "";
+  return absl::StrFormat("it reads a concat of unlike ranges, %.3g and %.3g wide", narrowest,
+                         widest);
+}
+
+}  // namespace
+
+Plan::Plan(Graph model, const std::vector<std::string>& keep_float) : keep_float_(keep_float) {
+  keep_float_.RequireMatches(model);
+  // The early passes leave the work on weights, such as a batch norm's, still to be folded.
+  graph_ = FoldConstants(RunEarlyPasses(std::move(model)));
+  layers_ = FindLayers(graph_, keep_float_);
+
+  const auto observe = [&](Value value, int axis) {
+    if (distributions_.try_emplace(value, axis).second) observed_.push_back(value);
+  };
+  for (const Layer& layer : layers_) {
+    if (layer.in_integers()) observe(layer.input(), layer.channel_axis());
+  }
+  for (const Value& input : Values(observed_)) {
+    for (const Value& part : ConcatParts(input)) observe(part, -1);
+  }
+  for (const Value& shortcut : Shortcuts(graph_, layers_)) observe(shortcut, -1);
+}
+
+Graph Plan::Observer() const {
+  Graph graph = graph_.Clone();
+  for (const Value& value : observed_) {
+    graph.AddOutput(absl::StrFormat("#observed %d", graph.outputs().size()),
+                    graph.nodes()[value.node().id]->result(value.index()));
+  }
+  return graph;
+}
+
+void Plan::Observe(std::span<const Tensor> values) {
+  for (size_t i = 0; i < observed_.size(); ++i) distributions_.at(observed_[i]).Add(values[i]);
+}
+
+void Plan::ChooseGrids() {
+  const auto users = UsersOf(graph_);
+  std::map<Value, int> readers;
+  for (Layer& layer : layers_) {
+    if (layer.in_integers()) layer.reason = WhyNoGridSuits(layer.input(), distributions_);
+    if (layer.in_integers()) ++readers[layer.input()];
+  }
+  for (const auto& [value, seen] : distributions_) {
+    if (seen.is_finite()) grids_[value] = seen.BestGrid();
+  }
+  for (const Layer& layer : layers_) {
+    if (!layer.in_integers() || readers[layer.input()] > 1) continue;
+    // Only the layer can read a value with factors. A convolution's input is large, and is better
+    // stored once for all its users.
+    if (layer.node->Is("conv") && users[layer.input().node().id].size() > 1) continue;
+    Grid& grid = grids_.at(layer.input());
+    grid = BalancedGrid(layer, distributions_.at(layer.input()), grid).value_or(grid);
+  }
+  distributions_.clear();
+}
+
+Graph Plan::Trial() const {
+  const std::map<const Node*, size_t> places = PlacesOf(layers_);
+  Value switches;
+  return Rewrite(graph_, [&](Graph& graph, const Node& node, const Values& inputs) -> Values {
+    if (!places.contains(&node)) return {};
+    if (!switches) switches = graph.AddInput("#rounded", {DType::kBool, {std::ssize(layers_)}});
+    const Layer& layer = layers_[places.at(&node)];
+    const Grid& grid = grids_.at(layer.input());
+    const Value exact = graph.AddCopy(node, inputs).result();
+    const Value rounded =
+        WithRoundedWeights(layer, Rounded(inputs[0], grid, layer.channel_axis()), grid);
+    for (const Value& x : {rounded - exact, exact}) {
+      graph.AddOutput(absl::StrFormat("#squares %d", graph.outputs().size()),
+                      Sum(x * x, IdentityOrder(x.rank())));
+    }
+    const Value chosen = SliceAxis(switches, 0, static_cast<int64_t>(places.at(&node)), 1);
+    return {Where(chosen, rounded, exact)};
+  });
+}
+
+Graph Plan::Quantised(Reach reach) const {
+  const std::map<const Node*, size_t> places = PlacesOf(layers_);
+  const std::map<Value, const Grid*> streams =
+      reach == Reach::kStreams ? FindStreams(graph_, layers_, grids_, keep_float_)
+                               : std::map<Value, const Grid*>();
+  // By the values of the float graph, for those that only layers read rounded.
+  std::map<Value, Value> rounded;
+  return Rewrite(graph_, [&](Graph& graph, const Node& node, const Values& inputs) -> Values {
+    Value result;
+    if (const auto place = places.find(&node); place != places.end()) {
+      const Layer& layer = layers_[place->second];
+      const Grid& grid = grids_.at(layer.input());
+      Value& input = rounded[layer.input()];
+      if (streams.contains(layer.input())) input = inputs[0];
+      if (!input) input = Rounded(inputs[0], grid, layer.channel_axis());
+      result = WithRoundedWeights(layer, input, grid);
+    }
+    if (const auto stream = streams.find(node.result()); stream != streams.end()) {
+      result = Rounded(result ? result : graph.AddCopy(node, inputs).result(), *stream->second, 0);
+    }
+    return result ? Values{result} : Values{};
+  });
+}
+
+}  // namespace ferry::quantise
