@@ -62,7 +62,7 @@ def test_help_and_version(cli):
         ("run model.onnx -i absent.npy", "absent.npy"),
         ("run model.onnx -i x.npy --threads 0", "--threads"),
         ("run model.onnx -i x.npy --timeout nan", "--timeout"),
-        ("run model.onnx -i x.npy --precision int8", "fp32 and fp16"),
+        ("run model.onnx -i x.npy --precision int4", "fp32, fp16 and int8"),
         ("run model.onnx -i x.npy --device cuda", "local/cpu:0"),
         ("run model.onnx -i x.npy --server nowhere", "HOST:PORT"),
         ("run model.onnx -i x.npy -i x.npy", "no input is left for x.npy"),

@@ -155,7 +155,7 @@ def test_bench_gives_the_fields_of_the_json(place):
         (lambda s: ferry.Session(DENSE, threads=-1), "threads must be"),
         (lambda s: ferry.Session(DENSE, dims={"rows": 1}), 'no dimension "rows"'),
         (lambda s: ferry.Session(DENSE, dims={"batch": 1.5}), 'dimension "batch" must be'),
-        (lambda s: ferry.Session(DENSE, precision="int8"), "fp32 and fp16"),
+        (lambda s: ferry.Session(DENSE, precision="int4"), "fp32, fp16 and int8"),
         (lambda s: ferry.Session(DENSE, token=5), "token"),
         (lambda s: ferry.compile(DENSE, target="z80"), "x86-64-v3"),
         (lambda s: ferry.compile(DENSE, target=[]), "at least one"),

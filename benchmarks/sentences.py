@@ -1,0 +1,58 @@
+"""English for calibration.py, written by a language model. No sentence is in both sets."""
+
+CALIBRATION = (
+    "The ferry leaves the harbour at seven, unless the fog is too thick.",
+    "How do I reset my password?",
+    "She planted tomatoes, beans and a single row of sunflowers behind the shed.",
+    "Interest rates rose by half a point in March, and house prices fell soon after.",
+    "Thanks!",
+    "A compiler turns source code into instructions that a processor can run.",
+    "The goalkeeper saved two penalties, but his team still lost the final 2-1.",
+    "Whisk the eggs with sugar until pale, then fold in the flour a little at a time.",
+    "cheap flights from Lisbon to Oslo",
+    "Patients who took the drug for six weeks reported fewer headaches than those on a placebo.",
+    "I can't believe you forgot my birthday again.",
+    "The treaty ended thirty years of war, although neither side gave up its claim to the islands, "
+    "and fishing boats from both countries were still being seized a generation later.",
+    "Most stars in the galaxy are red dwarfs, too faint to see without a telescope.",
+    "The battery died after two days, and customer service never answered my emails.",
+    "Turn left at the second traffic light and park behind the library.",
+    "Is it safe for dogs to eat grapes?",
+    "The tenant shall give the landlord no less than sixty days' notice in writing.",
+    "Her second novel follows three sisters who inherit a failing vineyard.",
+    "Heavy rain is expected in the north tonight, clearing by Thursday morning.",
+    "Error 404: the page that you asked for was not found.",
+    "Children learn a second language more easily when they hear it at home.",
+    "The orchestra tuned up while latecomers searched for their seats.",
+    "We missed the last bus, so we walked. It took three hours. Nobody spoke until we saw the "
+    "lights of the village, and then everybody spoke at once.",
+    "Copper conducts heat better than steel does.",
+)
+
+JUDGED = (
+    "A man is playing the guitar on a street corner.",
+    "Someone performs music outdoors for passers-by.",
+    "What is the tallest mountain in Africa?",
+    "Kilimanjaro rises almost 5,900 metres above sea level.",
+    "My laptop will not connect to the wireless network.",
+    "wifi keeps dropping after update",
+    "The company's profits doubled in the third quarter.",
+    "Shares jumped after the firm announced record earnings.",
+    "Bees carry pollen from flower to flower as they gather nectar.",
+    "Without insects, many orchards would bear no fruit.",
+    "Good morning.",
+    "Hello, how are you today?",
+    "The jury deliberated for nine hours before finding the defendant not guilty.",
+    "An appeal court overturned the conviction because a witness had lied.",
+    "Simmer the lentils with an onion and two bay leaves for twenty minutes.",
+    "This soup tastes better the next day, and freezes well.",
+    "The cat slept on the warm windowsill all afternoon.",
+    "Kittens need to be fed four times a day.",
+    "Glaciers carved these valleys during the last ice age, leaving behind long lakes, heaps of "
+    "gravel, and boulders the size of houses that puzzled the first geologists to study them.",
+    "As the climate warms, the ice retreats a little further every summer.",
+    "Please find the signed contract attached, and let me know if anything is missing.",
+    "Could we move Tuesday's meeting to 3:30?",
+    "He ran the marathon in just under four hours despite a sore knee.",
+    "Stretching before exercise may not prevent injuries after all.",
+)
