@@ -62,7 +62,8 @@ void Distribution::Add(const Tensor& tensor) {
       Channel seen = channel;
       for (const float x : rest.first(run)) {
         ++bins_[std::bit_cast<uint32_t>(x) >> kDroppedBits];
-        seen = {std::min(seen.low, x), std::max(seen.high, x), seen.squares + double{x} * x};
+        seen = {std::min(seen.low, x), std::max(seen.high, x), seen.sum + x,
+                seen.squares + double{x} * x};
       }
       channel = seen;
       rest = rest.subspan(run);
@@ -74,8 +75,8 @@ bool Distribution::is_finite() const { return std::isfinite(whole().squares); }
 
 Distribution::Channel Distribution::whole() const {
   Channel all;
-  for (const auto& [low, high, squares] : channels_) {
-    all = {std::min(all.low, low), std::max(all.high, high), all.squares + squares};
+  for (const auto& [low, high, sum, squares] : channels_) {
+    all = {std::min(all.low, low), std::max(all.high, high), all.sum + sum, all.squares + squares};
   }
   return all;
 }

@@ -27,6 +27,7 @@ class Distribution {
     // Their range includes 0.
     float low = 0;
     float high = 0;
+    double sum = 0;
     double squares = 0;
   };
 
@@ -37,7 +38,10 @@ class Distribution {
   void Add(const Tensor& tensor);
 
   int axis() const { return axis_; }
-  int64_t count() const { return count_; }
+  // Of the elements that each channel has seen.
+  double count() const {
+    return static_cast<double>(count_) / static_cast<double>(channels_.size());
+  }
   bool is_finite() const;
   // Of all the channels together.
   Channel whole() const;

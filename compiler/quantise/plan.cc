@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_format.h"
 #include "compiler/graph/builder.h"
+#include "compiler/graph/interpreter.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/quantise/streams.h"
-#include "compiler/quantise/weights.h"
 
 namespace ferry::quantise {
 namespace {
@@ -34,13 +34,22 @@ Value Rounded(Value x, const Grid& grid, int channel_axis) {
   return Apply("dequantize", {Apply("quantize", {x, divisor, zero}), step, zero});
 }
 
-// The layer again, on an input that is rounded to `grid`.
-Value WithRoundedWeights(const Layer& layer, Value input, const Grid& grid) {
+// The layer again, on an input that is rounded. Its last node adds a constant.
+Value InIntegers(const Layer& layer, Value input, const RoundedWeights& rounded) {
   Graph& graph = input.graph();
-  const auto [values, steps] = RoundWeights(layer, grid);
-  const Value weights = Apply("dequantize", {graph.AddConstant(values), graph.AddConstant(steps),
-                                             Number(graph, 0, DType::kInt8)});
-  return graph.AddCopy(*layer.node, {input, weights}).result();
+  const Value weights =
+      Apply("dequantize", {graph.AddConstant(rounded.values), graph.AddConstant(rounded.steps),
+                           Number(graph, 0, DType::kInt8)});
+  return graph.AddCopy(*layer.node, {input, weights}).result() +
+         graph.AddConstant(rounded.lost_mean);
+}
+
+// Adds a bias to what InIntegers() gave, with one constant for the two.
+Value WithBias(Value layer, Value bias) {
+  const Values& parts = layer.node().inputs;
+  const Value both = parts[1] + bias;
+  return parts[0] + layer.graph().AddConstant(
+                        EvaluateNode(both.node(), {*parts[1].constant(), *bias.constant()})[0]);
 }
 
 // The place among `layers` of each that is in integers.
@@ -121,6 +130,11 @@ void Plan::ChooseGrids() {
     Grid& grid = grids_.at(layer.input());
     grid = BalancedGrid(layer, distributions_.at(layer.input()), grid).value_or(grid);
   }
+  for (const Layer& layer : layers_) {
+    if (!layer.in_integers()) continue;
+    weights_[layer.node] =
+        RoundWeights(layer, distributions_.at(layer.input()), grids_.at(layer.input()));
+  }
   distributions_.clear();
 }
 
@@ -134,7 +148,7 @@ Graph Plan::Trial() const {
     const Grid& grid = grids_.at(layer.input());
     const Value exact = graph.AddCopy(node, inputs).result();
     const Value rounded =
-        WithRoundedWeights(layer, Rounded(inputs[0], grid, layer.channel_axis()), grid);
+        InIntegers(layer, Rounded(inputs[0], grid, layer.channel_axis()), weights_.at(&node));
     for (const Value& x : {rounded - exact, exact}) {
       graph.AddOutput(absl::StrFormat("#squares %d", graph.outputs().size()),
                       Sum(x * x, IdentityOrder(x.rank())));
@@ -159,7 +173,14 @@ Graph Plan::Quantised(Reach reach) const {
       Value& input = rounded[layer.input()];
       if (streams.contains(layer.input())) input = inputs[0];
       if (!input) input = Rounded(inputs[0], grid, layer.channel_axis());
-      result = WithRoundedWeights(layer, input, grid);
+      result = InIntegers(layer, input, weights_.at(&node));
+    }
+    for (int side = 0; node.Is("add") && side < 2; ++side) {
+      const Value product = node.inputs[side];
+      if (places.contains(&product.node()) && !streams.contains(product) &&
+          inputs[1 - side].constant() != nullptr) {
+        result = WithBias(inputs[side], inputs[1 - side]);
+      }
     }
     if (const auto stream = streams.find(node.result()); stream != streams.end()) {
       result = Rounded(result ? result : graph.AddCopy(node, inputs).result(), *stream->second, 0);

@@ -11,6 +11,7 @@
 #include "compiler/graph/graph.h"
 #include "compiler/quantise/distribution.h"
 #include "compiler/quantise/layers.h"
+#include "compiler/quantise/weights.h"
 
 namespace ferry::quantise {
 
@@ -53,6 +54,7 @@ class Plan {
   Values observed_;
   std::map<Value, Distribution> distributions_;
   std::map<Value, Grid> grids_;
+  std::map<const Node*, RoundedWeights> weights_;
 };
 
 }  // namespace ferry::quantise

@@ -20,6 +20,10 @@ constexpr double kLeastFactor = 1.0 / 32;
 // Factors are used if they divide the noise's power by this.
 constexpr double kWorthwhileGain = 1.5;
 
+float FactorOf(const Grid& grid, int64_t channel) {
+  return grid.factors.empty() ? 1 : grid.factors[channel];
+}
+
 int64_t OutputChannels(const Layer& layer) {
   const Dims& dims = layer.weights().dims();
   return layer.node->Is("conv") ? dims.front() : dims.back();
@@ -31,9 +35,7 @@ void ForEachWeight(const Layer& layer, const Grid& input, Visit visit) {
   const Dims& dims = layer.weights().dims();
   const std::span<const float> weights = layer.weights().As<float>();
   auto next = weights.begin();
-  const auto take = [&](int64_t in, int64_t out) {
-    visit(*next++ * (input.factors.empty() ? 1 : input.factors[in]), in, out);
-  };
+  const auto take = [&](int64_t in, int64_t out) { visit(*next++ * FactorOf(input, in), in, out); };
   if (layer.node->Is("matmul")) {
     for (int64_t row = 0; next != weights.end(); ++row) {
       const int64_t in = row % dims.end()[-2];
@@ -65,9 +67,8 @@ double Noise(const Layer& layer, const Distribution& input, const Grid& grid) {
   const std::vector<float> steps = StepsOf(layer, grid);
   std::vector<double> powers;
   for (const Distribution::Channel& channel : input.channels()) {
-    const double factor = grid.factors.empty() ? 1 : grid.factors[powers.size()];
-    const double count = static_cast<double>(input.count()) / std::ssize(input.channels());
-    powers.push_back(channel.squares / count / (factor * factor));
+    const double factor = FactorOf(grid, std::ssize(powers));
+    powers.push_back(channel.squares / input.count() / (factor * factor));
   }
   double noise = 0;
   ForEachWeight(layer, grid, [&](double weight, int64_t in, int64_t out) {
@@ -95,18 +96,31 @@ Grid WithFactors(const Distribution& input, double power) {
 
 }  // namespace
 
-RoundedWeights RoundWeights(const Layer& layer, const Grid& input) {
-  const std::vector<float> steps = StepsOf(layer, input);
-  Dims along_outputs(layer.node->Is("conv") ? layer.weights().rank() : 1, 1);
-  along_outputs[0] = std::ssize(steps);
-  RoundedWeights rounded = {
-      Tensor(DType::kInt8, layer.weights().dims()),
-      Tensor::FromDoubles(DType::kFloat32, along_outputs, {steps.begin(), steps.end()})};
-  int8_t* next = rounded.values.AsMutable<int8_t>().data();
-  ForEachWeight(layer, input, [&](float weight, int64_t, int64_t out) {
-    *next++ = static_cast<int8_t>(std::rint(weight / steps[out]));
+RoundedWeights RoundWeights(const Layer& layer, const Distribution& input, const Grid& grid) {
+  const std::vector<float> steps = StepsOf(layer, grid);
+  const bool is_conv = layer.node->Is("conv");
+  // A stack of matrices has no one mean for each column.
+  const bool has_means =
+      input.axis() == layer.channel_axis() && (is_conv || layer.weights().rank() == 2);
+  std::vector<double> means;
+  for (const Distribution::Channel& channel : input.channels()) {
+    means.push_back(channel.sum / input.count() / FactorOf(grid, std::ssize(means)));
+  }
+  Tensor values(DType::kInt8, layer.weights().dims());
+  std::vector<double> lost(steps.size());
+  int8_t* next = values.AsMutable<int8_t>().data();
+  ForEachWeight(layer, grid, [&](float weight, int64_t in, int64_t out) {
+    const float rounded = std::rint(weight / steps[out]);
+    *next++ = static_cast<int8_t>(rounded);
+    if (has_means) lost[out] += means[in] * (weight - rounded * steps[out]);
   });
-  return rounded;
+  const auto along_outputs = [&](const std::vector<double>& numbers, int rank) {
+    Dims dims(is_conv ? rank : 1, 1);
+    dims[0] = std::ssize(numbers);
+    return Tensor::FromDoubles(DType::kFloat32, dims, numbers);
+  };
+  return {values, along_outputs({steps.begin(), steps.end()}, values.rank()),
+          along_outputs(lost, values.rank() - 1)};
 }
 
 std::optional<Grid> BalancedGrid(const Layer& layer, const Distribution& input, const Grid& plain) {

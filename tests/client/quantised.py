@@ -48,7 +48,7 @@ def resnet():
     """A stem, a pool, a plain block, a block with a projection, and a head."""
 
     def network(x):
-        x = ops.max_pool2d(ops.relu(conv(x, 8, "stem")), pool_size=[2, 2], strides=[2, 2])
+        x = ops.max_pool(ops.relu(conv(x, 8, "stem")), pool_size=[2, 2], strides=[2, 2])
         x = ops.relu(ops.add(conv(ops.relu(conv(x, 8, "a1")), 8, "a2"), x, name="a_sum"))
         x = ops.relu(conv(ops.relu(conv(x, 12, "b1")), 12, "b2", groups=3) + conv(x, 12, "b3", 1))
         return conv(x, 5, "head", taps=1)

@@ -138,7 +138,9 @@ def test_taps_profiles_and_inspecting_see_the_model_s_names(command):
     assert "precision=int8" in command(f"inspect model.onnx {INT8} s.npz").stdout
 
 
-def test_a_hub_serves_a_quantised_model(command, hub, lab):
+def test_a_hub_serves_a_quantised_model(command, lab):
+    lab.start_hub()
+    lab.join("a")
     served = command(f"publish model.onnx --name dense {INT8} s.npz")
     assert "1 of 1 layer in int8" in served.stderr
     assert "serving dense version 1" in served.stdout
@@ -167,7 +169,7 @@ def test_memory_does_not_grow_with_the_samples(command):
         ("--precision int8", "pass --calibrate SAMPLES"),
         ("--calibrate s.npz", "applies only with --precision int8"),
         ("--keep-float x", "apply only with --precision int8 --calibrate"),
-        (f"{INT8} absent.npz", "absent.npz: No such file"),
+        (f"{INT8} absent.npz", '"absent.npz": No such file'),
         (f"{INT8} empty", "the folder empty holds no samples"),
         (f"{INT8} model.onnx", "not a JPEG, a PNG, a .npz or a .npy"),
         (f"{INT8} name.npz", 'name.npz: the model has no input "z"'),
