@@ -13,7 +13,8 @@ namespace ferry::quantise {
 struct Grid {
   float step = 1;
   int zero = 0;
-  // If there are any, each channel is first divided by its own, and the weights make up for it.
+  // If there are any, each channel of the last axis is first divided by its own, and a product's
+  // weights make up for it.
   std::vector<float> factors;
 };
 

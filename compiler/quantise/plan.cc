@@ -18,8 +18,7 @@ namespace {
 // On one grid with the widest, a part that is this many times narrower keeps 4 of its 8 bits.
 constexpr double kUnlikeRanges = 16;
 
-// What a layer sums over is on this axis of `x`.
-Value Rounded(Value x, const Grid& grid, int channel_axis) {
+Value Rounded(Value x, const Grid& grid) {
   Graph& graph = x.graph();
   const Value step = Number(graph, grid.step, DType::kFloat32);
   const Value zero = Number(graph, grid.zero, DType::kUInt8);
@@ -27,9 +26,7 @@ Value Rounded(Value x, const Grid& grid, int channel_axis) {
   if (!grid.factors.empty()) {
     std::vector<double> steps;
     for (const double factor : grid.factors) steps.push_back(factor * grid.step);
-    Dims dims(x.rank() - channel_axis, 1);
-    dims[0] = std::ssize(steps);
-    divisor = graph.AddConstant(Tensor::FromDoubles(DType::kFloat32, dims, steps));
+    divisor = graph.AddConstant(Tensor::FromDoubles(DType::kFloat32, {std::ssize(steps)}, steps));
   }
   return Apply("dequantize", {Apply("quantize", {x, divisor, zero}), step, zero});
 }
@@ -113,7 +110,6 @@ void Plan::Observe(std::span<const Tensor> values) {
 }
 
 void Plan::ChooseGrids() {
-  const auto users = UsersOf(graph_);
   std::map<Value, int> readers;
   for (Layer& layer : layers_) {
     if (layer.in_integers()) layer.reason = WhyNoGridSuits(layer.input(), distributions_);
@@ -123,17 +119,14 @@ void Plan::ChooseGrids() {
     if (seen.is_finite()) grids_[value] = seen.BestGrid();
   }
   for (const Layer& layer : layers_) {
-    if (!layer.in_integers() || readers[layer.input()] > 1) continue;
-    // Only the layer can read a value with factors. A convolution's input is large, and is better
-    // stored once for all its users.
-    if (layer.node->Is("conv") && users[layer.input().node().id].size() > 1) continue;
-    Grid& grid = grids_.at(layer.input());
-    grid = BalancedGrid(layer, distributions_.at(layer.input()), grid).value_or(grid);
-  }
-  for (const Layer& layer : layers_) {
     if (!layer.in_integers()) continue;
-    weights_[layer.node] =
-        RoundWeights(layer, distributions_.at(layer.input()), grids_.at(layer.input()));
+    const Distribution& seen = distributions_.at(layer.input());
+    Grid& grid = grids_.at(layer.input());
+    // Only one layer's weights can make up for factors. And which of a convolution's channels are
+    // large depends on the picture, so factors there fit the samples and fail on others.
+    if (readers.at(layer.input()) == 1 && layer.node->Is("matmul"))
+      grid = BalancedGrid(layer, seen, grid).value_or(grid);
+    weights_[layer.node] = RoundWeights(layer, seen, grid);
   }
   distributions_.clear();
 }
@@ -147,8 +140,7 @@ Graph Plan::Trial() const {
     const Layer& layer = layers_[places.at(&node)];
     const Grid& grid = grids_.at(layer.input());
     const Value exact = graph.AddCopy(node, inputs).result();
-    const Value rounded =
-        InIntegers(layer, Rounded(inputs[0], grid, layer.channel_axis()), weights_.at(&node));
+    const Value rounded = InIntegers(layer, Rounded(inputs[0], grid), weights_.at(&node));
     for (const Value& x : {rounded - exact, exact}) {
       graph.AddOutput(absl::StrFormat("#squares %d", graph.outputs().size()),
                       Sum(x * x, IdentityOrder(x.rank())));
@@ -172,7 +164,7 @@ Graph Plan::Quantised(Reach reach) const {
       const Grid& grid = grids_.at(layer.input());
       Value& input = rounded[layer.input()];
       if (streams.contains(layer.input())) input = inputs[0];
-      if (!input) input = Rounded(inputs[0], grid, layer.channel_axis());
+      if (!input) input = Rounded(inputs[0], grid);
       result = InIntegers(layer, input, weights_.at(&node));
     }
     for (int side = 0; node.Is("add") && side < 2; ++side) {
@@ -183,7 +175,7 @@ Graph Plan::Quantised(Reach reach) const {
       }
     }
     if (const auto stream = streams.find(node.result()); stream != streams.end()) {
-      result = Rounded(result ? result : graph.AddCopy(node, inputs).result(), *stream->second, 0);
+      result = Rounded(result ? result : graph.AddCopy(node, inputs).result(), *stream->second);
     }
     return result ? Values{result} : Values{};
   });

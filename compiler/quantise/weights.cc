@@ -13,9 +13,11 @@ namespace {
 
 constexpr float kLargestWeight = 127;
 constexpr float kLeastStep = 1e-18F;
-// A channel's factor is its share of the largest range, to one of these powers. They stay below 1,
-// and the factor above a bound, to leave room in channels that the samples hardly woke.
+// A channel's factor is its share of the largest range, to one of these powers.
 constexpr std::array kPowers = {0.25, 0.5, 0.75};
+// Other inputs wake other channels than the samples did. So each counts as wide as all but this
+// share of them, and only those that stand out are set apart.
+constexpr double kOutlyingShare = 0.05;
 constexpr double kLeastFactor = 1.0 / 32;
 // Factors are used if they divide the noise's power by this.
 constexpr double kWorthwhileGain = 1.5;
@@ -79,12 +81,18 @@ double Noise(const Layer& layer, const Distribution& input, const Grid& grid) {
 
 Grid WithFactors(const Distribution& input, double power) {
   const auto reach = [](const Distribution::Channel& c) { return std::max(-c.low, c.high); };
-  const double largest = reach(input.whole());
+  std::vector<float> reaches;
+  std::ranges::transform(input.channels(), std::back_inserter(reaches), reach);
+  std::ranges::sort(reaches);
+  const double largest = reaches.back();
+  const float usual =
+      reaches[static_cast<size_t>(static_cast<double>(reaches.size() - 1) * (1 - kOutlyingShare))];
   std::vector<float> factors;
   double low = 0;
   double high = 0;
   for (const Distribution::Channel& channel : input.channels()) {
-    const double factor = std::max(std::pow(reach(channel) / largest, power), kLeastFactor);
+    const double share = std::max(reach(channel), usual) / largest;
+    const double factor = std::max(std::pow(share, power), kLeastFactor);
     factors.push_back(static_cast<float>(factor));
     low = std::min(low, channel.low / factor);
     high = std::max(high, channel.high / factor);

@@ -63,20 +63,35 @@ def test_long_tails_are_clipped_where_that_lessens_the_error():
     assert error(got, x) < 0.95 * error(np.round(x / step) * step, x)
 
 
-@pytest.mark.parametrize("groups", [None, 1, 2, 6])
-def test_one_huge_channel_does_not_crush_the_others(groups):
-    sizes = np.float32([1, 1, 1, 200, 1, 1])
-    if groups is None:
-        model, x = product(weights(6, 12) / sizes[:, None]), normal(200, 6) * sizes
-    else:
-        w = weights(12, 6 // groups, 3, 3)
-        w /= sizes.reshape(groups, -1).repeat(12 // groups, 0)[..., None, None]
-        model = graph_of(lambda x: ops.conv2d(x, w, groups=groups), 2, 6, 9, 11)
-        x = normal(2, 6, 9, 11) * sizes[:, None, None]
-    graph = ferry.quantize(model, [{"x": x}])
+def test_one_huge_channel_does_not_crush_the_others():
+    sizes = np.where(np.arange(41) == 3, 200, 1).astype("f4")
+    w, x = weights(41, 12) / sizes[:, None], normal(200, 41) * sizes
+    graph = ferry.quantize(product(w), [{"x": x}])
     assert reasons(graph) == {}
-    # On one plain grid the other channels would have two steps to a standard deviation.
-    assert error(run(graph, {"x": x}), run(model, {"x": x})) < 0.06
+    # On one plain grid, a step would be several times the other channels' deviation.
+    assert error(run(graph, {"x": x}), x @ w) < 0.1
+
+
+@pytest.mark.parametrize("groups", [None, 1, 2, 6])
+@pytest.mark.parametrize("bias", [0, 1])
+def test_rounding_the_weights_does_not_move_the_mean(groups, bias):
+    # Whole numbers, which the input's grid holds exactly, with another mean in each channel.
+    x = np.random.default_rng(0).integers(0, 4, (50, 6, 5, 7)) + 50 * np.arange(6)[:, None, None]
+    x = (x + 2).astype("f4")
+    if groups is None:
+        x = x.transpose(0, 2, 3, 1)
+
+    def layer(x):
+        if groups is None:
+            y = x @ weights(6, 12)
+        else:
+            y = ops.conv2d(x, weights(12, 6 // groups, 3, 3), groups=groups)
+        return y + 3.0 if bias else y
+
+    model = graph_of(layer, *x.shape)
+    graph = ferry.quantize(model, [{"x": x}])
+    assert len(operands(graph, "add")) == 1
+    assert 0 < error(run(graph, {"x": x}), run(model, {"x": x})) < 2e-4
 
 
 def test_residual_sums_and_pools_read_bytes():
@@ -95,7 +110,7 @@ def test_a_stream_between_norms_stays_in_float():
 
     graph = ferry.quantize(graph_of(block, "rows", 32), samples(9, 32))
     assert reasons(graph) == {}
-    assert operands(graph, "add") == [["matmul", "layer_norm"]]
+    assert ["add", "layer_norm"] in operands(graph, "add")
 
 
 def test_an_output_is_not_rounded_though_a_layer_reads_it():
