@@ -37,7 +37,8 @@ std::string ReportSummary(const QuantisationReport& report) {
                       Count(std::ssize(report.layers), "layer"),
                       Count(static_cast<int64_t>(report.samples), "sample"));
   const auto worst = std::ranges::max_element(report.outputs, {}, &Output::error);
-  if (worst == report.outputs.end() || !worst->error) return text;
+  if (worst == report.outputs.end() || !worst->error)
+    return text + "; no output's error could be measured";
   return absl::StrFormat("%s; the error of output \"%s\" is %s", text, Printable(worst->name),
                          ErrorText(worst->error));
 }
