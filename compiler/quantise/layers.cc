@@ -12,8 +12,8 @@
 namespace ferry::quantise {
 namespace {
 
-// The most products of a uint8 and a weight that an int32 is sure to hold.
-constexpr int64_t kLongestSum = INT32_MAX / (255 * 127);
+// The most products of bytes that an int32 is sure to hold, and so that run in integers.
+constexpr int64_t kLongestSum = INT32_MAX / (255 * 255);
 
 // Those of its regions too.
 std::vector<const Node*> AllNodes(const Graph& graph) {
@@ -39,6 +39,8 @@ std::string WhatRulesOut(const Node& node) {
   if (dtype != DType::kFloat32) {
     return absl::StrFormat("it computes in %s, and only float32 is quantised", Name(dtype));
   }
+  if (node.inputs[1].From("dequantize_blocks") != nullptr)
+    return "its weights are quantised already";
   const Tensor* weights = node.inputs[1].constant();
   if (weights == nullptr) return "its second operand is not a constant";
   if (weights->elements() == 0) return "it has no weights";
@@ -108,10 +110,12 @@ Values ConcatParts(Value value) {
   return parts.size() > 1 ? parts : Values();
 }
 
+bool Rounds(const Node& node) {
+  return (node.Is("quantize") || node.Is("round_steps")) && node.inputs[0].constant() == nullptr;
+}
+
 bool IsQuantised(const Graph& graph) {
-  return std::ranges::any_of(AllNodes(graph), [](const Node* node) {
-    return node->Is("quantize") && node->inputs[0].constant() == nullptr;
-  });
+  return std::ranges::any_of(AllNodes(graph), [](const Node* node) { return Rounds(*node); });
 }
 
 }  // namespace ferry::quantise

@@ -46,7 +46,9 @@ bool CommutesWithRounding(const Node& node);
 // The computed values that concats join into `value`, through such nodes. Empty if none does.
 Values ConcatParts(Value value);
 
-// Whether the graph, or a region of it, rounds values with `quantize` as it runs.
+// Whether the node rounds its first operand to steps, as the model runs.
+bool Rounds(const Node& node);
+// Whether the graph, or a region of it, has such a node.
 bool IsQuantised(const Graph& graph);
 
 }  // namespace ferry::quantise

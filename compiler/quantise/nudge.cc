@@ -5,12 +5,13 @@
 
 #include "compiler/graph/builder.h"
 #include "compiler/graph/rewrite.h"
+#include "compiler/quantise/layers.h"
 
 namespace ferry::quantise {
 
 Graph Nudged(const Graph& graph, double share) {
   return Rewrite(graph, [&](Graph& nudged, const Node& node, const Values& inputs) -> Values {
-    if (node.Is("quantize") && inputs[0].constant() == nullptr) {
+    if (Rounds(node)) {
       share = -share;
       return nudged.AddCopy(node, Replace(inputs, 0, {inputs[0] * (1 + share)})).results();
     }

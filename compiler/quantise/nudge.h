@@ -6,7 +6,7 @@
 
 namespace ferry::quantise {
 
-// The graph with what each `quantize` reads scaled by 1 + share or 1 - share, in turn. So some
+// The graph with each value that it rounds scaled by 1 + share or 1 - share, in turn. So some
 // values round the other way, as a few do whenever float arithmetic is done in another order.
 Graph Nudged(const Graph& graph, double share);
 
