@@ -40,6 +40,18 @@ def test_a_run_is_what_python_quantises_and_agrees_with_its_reference(command, p
     assert 1e-3 < error(y, np.maximum(x @ models.WEIGHT, 0)) < 0.03
 
 
+@pytest.mark.parametrize("device", ["cpu", "vulkan", "opencl"])
+def test_every_layer_that_the_report_lists_runs_in_integers_and_agrees(command, device):
+    resnet().save("g.fg")
+    np.savez("t.npz", x=normal(4, 3, 14, 10))
+    assert (
+        "7 of 7 layers"
+        in command(f"run g.fg -i t.npz --device {device} --check {INT8} t.npz").stderr
+    )
+    lines = command(f"inspect g.fg {INT8} t.npz").stdout.splitlines()
+    assert sum(line.endswith(" int8") for line in lines) == 7
+
+
 @pytest.mark.parametrize(
     ("save", "path", "count"),
     [
@@ -214,3 +226,9 @@ def test_a_check_allows_a_model_that_came_quantised_to_round_the_other_way(comma
     assert "1 of 165 elements differ" in check(3, status=1).stderr
     check(1, "--atol 0 --rtol 0", status=1)
     assert "quantised already" in command(f"compile model.onnx {INT8} x.npy", 2).stderr
+
+
+def test_a_model_that_is_quantised_as_it_runs_counts_as_quantised(command):
+    nodes = [helper.make_node("DynamicQuantizeLinear", ["x"], ["y", "step", "zero"])]
+    models.save(models.model(nodes, {"x": ("float32", [5, 33])}, {"y": ("uint8", [5, 33])}))
+    assert "atol 2)" in command("run model.onnx -i x.npy --check --precision int8").stdout
