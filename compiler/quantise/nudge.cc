@@ -11,7 +11,8 @@ namespace ferry::quantise {
 
 Graph Nudged(const Graph& graph, double share) {
   return Rewrite(graph, [&](Graph& nudged, const Node& node, const Values& inputs) -> Values {
-    if (Rounds(node)) {
+    // A scalar is a zero point that the run finds. Its flip would shift a whole tensor.
+    if (Rounds(node) && inputs[0].rank() > 0) {
       share = -share;
       return nudged.AddCopy(node, Replace(inputs, 0, {inputs[0] * (1 + share)})).results();
     }
