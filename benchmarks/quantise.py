@@ -1,6 +1,6 @@
-"""Makes a model's int8 file with ONNX Runtime's own quantiser: python -m benchmarks.quantise NAME PATH.
+"""Makes a model's int8 file with ONNX Runtime's own quantiser.
 
-NAME is a model's and a form's, joined by a dot.
+Run it as `python -m benchmarks.quantise NAME PATH`. NAME is a model's and a form's, joined by a dot.
 """
 
 import sys
@@ -16,7 +16,7 @@ from benchmarks import models
 FORMS = ("qdq", "operators", "dynamic")
 
 
-class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Samples(quantization.CalibrationDataReader):
     def __init__(self, model: models.Model) -> None:
         self._feeds: Iterator[models.Feeds] = (
             models.text_feeds([100 + seed]) if model.takes_text else models.image_feeds(seed)

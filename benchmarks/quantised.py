@@ -90,8 +90,8 @@ def show_models(bench: Bench) -> None:
         speeds.append(their_ms / our_ms)
         agreement = "equal" if np.array_equal(ours, theirs) else f"cosine {cosine:.5f}"
         print(
-            f"{name:<24}{our_ms:7.2f} ms; {peer.NAME} {their_ms:.2f} ({speeds[-1]:.2f}x, {agreement}); "
-            f"float32 {float_ms:.2f} ({float_ms / our_ms:.2f}x)",
+            f"{name:<24}{our_ms:7.2f} ms; {peer.NAME} {their_ms:.2f} "
+            f"({speeds[-1]:.2f}x, {agreement}); float32 {float_ms:.2f} ({float_ms / our_ms:.2f}x)",
             flush=True,
         )
         if not cosine >= _LEAST_COSINE:

@@ -44,8 +44,7 @@ Op WithScaleAndZero(std::string name, std::string description) {
       .Input("x")
       .Input("scale")
       .Input("zero")
-      .Pattern(Fusion::kBroadcast)
-      .Flat();
+      .Pattern(Fusion::kBroadcast);
 }
 
 Shape RequireScaleAndZero(const Call& c) {
@@ -59,6 +58,7 @@ OpDef Quantize() {
   return WithScaleAndZero("quantize",
                           "round(x / scale) + zero for float32, with halves to even, saturated to "
                           "the type of `zero`. Both broadcast to x.")
+      .Flat()
       .Type([](const Call& c) {
         RequireType(c, 0, DType::kFloat32);
         const Shape shape = RequireScaleAndZero(c);
@@ -81,6 +81,9 @@ OpDef Dequantize() {
       .Compute([](const Call& c, const Index& i) {
         const Index parts = {c.In(0)(i), c.In(1).Broadcast(i), c.In(2).Broadcast(i)};
         return Cast(DType::kFloat32, Centred(parts[0], parts[2])) * parts[1];
+      })
+      .Gradient([](const Call& c, Value dy) {
+        return Values{{}, dy * Cast(Centre(c.Arg(0), c.Arg(2)), DType::kFloat32)};
       });
 }
 
@@ -93,7 +96,6 @@ OpDef DequantizeBlocks() {
       .RequiredAttr("axis", AttrKind::kSize)
       .RequiredAttr("block", AttrKind::kSize)
       .Internal()
-      .Flat()
       .Pattern(Fusion::kInjective)
       .Type([](const Call& c) {
         TypeOfInput(c, 0, Takes::kIntegers);
@@ -186,7 +188,9 @@ int64_t LeastOf(DType dtype) {
   return IsSigned(dtype) ? -(int64_t{1} << (8 * ByteWidth(dtype) - 1)) : 0;
 }
 
-int64_t GreatestOf(DType dtype) { return LeastOf(dtype) + (int64_t{1} << 8 * ByteWidth(dtype)) - 1; }
+int64_t GreatestOf(DType dtype) {
+  return LeastOf(dtype) + (int64_t{1} << 8 * ByteWidth(dtype)) - 1;
+}
 
 Value Centre(Value x, Value zero) { return Apply("centre", {x, ZeroFor(x, zero)}); }
 

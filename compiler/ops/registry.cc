@@ -12,7 +12,8 @@ const std::vector<OpDef>& AllOps() {
          {StructuralOps, ControlOps,      ElementwiseOps, FillOps,        MovementOps,
           BlockOps,      PadOps,          IndexingOps,    ReductionOps,   NormOps,
           LossOps,       PoolOps,         ResizeOps,      ContractionOps, LayerOps,
-          WinogradOps,   WinogradStepOps, DeformableOps,  SparseOps,      BitOps, QuantisedOps}) {
+          WinogradOps,   WinogradStepOps, DeformableOps,  SparseOps,      BitOps,
+          QuantisedOps}) {
       std::ranges::move(family(), std::back_inserter(ops));
     }
     std::ranges::sort(ops, {}, &OpDef::name);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "compiler/graph/builder.h"
@@ -20,6 +21,8 @@ constexpr int64_t kDeepestProduct = INT32_MAX / (255 * 255);
 constexpr int64_t kLongestSum = INT32_MAX / 65535;
 // Enough for a bias, a residual and both sides of a clip.
 constexpr int kDeepestFold = 6;
+// Dividing each factor by less than this might overflow where dividing their result would not.
+constexpr double kLeastFoldedScale = 0x1p-40;
 
 Value Float32(Value x) { return Cast(x, DType::kFloat32); }
 bool IsOne(Value parameter) { return Product(parameter.shape()) == 1; }
@@ -107,6 +110,30 @@ std::vector<int> SummedAxes(const Node& product, int operand) {
   return {rank - 1 - operand};
 }
 
+Size DepthOf(const Node& product) {
+  return Product(Permute(product.inputs[1].shape(), SummedAxes(product, 1)));
+}
+
+// The constant that `x` is but for the order of its elements, or null.
+const Tensor* ConstantBehind(Value x) {
+  while (x.From("reshape") != nullptr || x.From("transpose") != nullptr) x = x.node().inputs[0];
+  return x.constant();
+}
+
+// Whether a bias is sure to fit an int32 beside a sum of `depth` products of bytes.
+bool HasRoomFor(const Quantised& bias, const Size& depth) {
+  const Tensor* values = ConstantBehind(bias.values);
+  const Tensor* zeros = ConstantBehind(bias.zero);
+  if (values == nullptr || zeros == nullptr) return false;
+  const auto largest = [](const Tensor& tensor) {
+    int64_t most = 0;
+    for (const int64_t each : tensor.As<int32_t>()) most = std::max(most, std::abs(each));
+    return most;
+  };
+  const int64_t room = INT32_MAX - largest(*values) - largest(*zeros);
+  return room >= 0 && ProvablyAtMost(depth, room / (int64_t{255} * 255));
+}
+
 // Empty if the product can run in integers.
 std::string WhyFloat(const Node& product, const Values& in) {
   for (const int operand : {0, 1}) {
@@ -119,7 +146,7 @@ std::string WhyFloat(const Node& product, const Values& in) {
     if (!std::ranges::all_of(SummedAxes(product, operand), is_even))
       return "the scale or zero point of " + its + " varies within one sum";
   }
-  const Size depth = Product(Permute(in[1].shape(), SummedAxes(product, 1)));
+  const Size depth = DepthOf(product);
   if (ProvablyAtMost(depth, kDeepestProduct)) return "";
   return absl::StrFormat("a sum of %s terms might overflow int32", ToString(depth));
 }
@@ -175,7 +202,8 @@ class Lowering {
       return node.Is("conv") ? SwapAxes(ExpandRank(scale, sums.rank()), 0, 1) : scale;
     };
     const Value result = Scaled(sums, by_channel(x.scale) * by_channel(w.scale));
-    return *sums_.insert(result).first;
+    depths_[result] = DepthOf(node);
+    return result;
   }
 
   // Whether `bias` counts the steps of `factor`, a product of two scales, as quantisers make it.
@@ -183,10 +211,7 @@ class Lowering {
     const Node& product = factor.node();
     const Tensor* own = bias.scale.constant();
     const Tensor* first = product.inputs[0].constant();
-    Value weights = product.inputs[1];
-    while (weights.From("reshape") != nullptr || weights.From("transpose") != nullptr)
-      weights = weights.node().inputs[0];
-    const Tensor* second = weights.constant();
+    const Tensor* second = ConstantBehind(product.inputs[1]);
     if (own == nullptr) {
       const Node* reshape = bias.scale.From("reshape");
       own = reshape != nullptr ? reshape->inputs[0].constant() : nullptr;
@@ -206,12 +231,15 @@ class Lowering {
   }
 
   Value WithBias(Value product, Value term) {
-    if (sums_.contains(term)) std::swap(product, term);
+    if (depths_.contains(term)) std::swap(product, term);
     const std::optional<Quantised> bias = AsQuantised(term);
-    if (!sums_.contains(product) || !bias || bias->values.dtype() != DType::kInt32) return {};
+    if (!depths_.contains(product) || !bias || bias->values.dtype() != DType::kInt32) return {};
     const Value factor = product.node().inputs[1];
     if (!HasStepsOf(*bias, factor)) return {};
-    return Scaled(product.node().inputs[0].node().inputs[0] + bias->Centred(), factor);
+    const Value floats = product.node().inputs[0];
+    return Scaled(HasRoomFor(*bias, depths_.at(product)) ? floats.node().inputs[0] + bias->Centred()
+                                                         : floats + Float32(bias->Centred()),
+                  factor);
   }
 
   // Whole numbers add up exactly, and so in any order.
@@ -249,14 +277,16 @@ class Lowering {
   Value Quantise(Value x, Value scale, Value zero) const {
     const std::optional<Quantised> before = AsQuantised(x);
     if (before && before->HasSteps(scale, zero)) return before->values;
-    const Value steps = IsPositive(scale) ? Steps(x, Reshape(scale, {}), 0) : Value();
+    const bool folds = IsPositive(scale) && ScalarOf(scale) >= kLeastFoldedScale;
+    const Value steps = folds ? Steps(x, Reshape(scale, {}), 0) : Value();
     return RoundSteps(steps ? steps : x / scale, zero, zero.dtype());
   }
 
   LayerNotes& notes_;
   const std::vector<bool> known_;
-  // Results of Scaled() in the new graph, and those that are of a product alone.
-  std::set<Value> scaled_, sums_;
+  // Results of Scaled() in the new graph; and for those of a product alone, its count of terms.
+  std::set<Value> scaled_;
+  std::map<Value, Size> depths_;
 };
 
 }  // namespace

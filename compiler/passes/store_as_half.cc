@@ -36,7 +36,7 @@ bool NeedsExactInputs(const Node& node) {
          (node.Is("equal") && IsFloat(node.inputs[0].dtype()));
 }
 
-// The scales of quantised values are too small for float16.
+// Sums of quantised values are too large for float16, and their scales too small.
 bool CountsSteps(const Node& node) {
   return node.op->name.ends_with("_steps") || node.Is("centre") ||
          (node.attrs.contains("format") && node.types[0].dtype == DType::kInt32);
@@ -95,11 +95,9 @@ Value Recast(Graph& graph, const Node& kernel, const Values& inputs, DType store
 }  // namespace
 
 Graph StoreAsHalf(const Graph& fused) {
+  if (std::ranges::any_of(fused.nodes(), [](const auto& n) { return HasNode(*n, CountsSteps); }))
+    return fused.Clone();
   const std::vector<bool> activation = FindActivations(fused);
-  const auto users = UsersOf(fused);
-  const auto has_steps = [](const Node* user) {
-    return user != nullptr && HasNode(*user, CountsSteps);
-  };
   Graph graph;
   Values values(fused.nodes().size());
   for (const Check& check : fused.checks()) graph.Require(check);
@@ -108,8 +106,7 @@ Graph StoreAsHalf(const Graph& fused) {
   }
   CopyRest(fused, graph, values, [&](const Node& node, const Values& inputs) {
     const Tensor* constant = node.result().constant();
-    if (constant != nullptr && IsNarrowWeight(*constant) &&
-        std::ranges::none_of(users[node.id], has_steps))
+    if (constant != nullptr && IsNarrowWeight(*constant))
       return graph.AddConstant(Narrowed(*constant));
     if (!node.Is("fused")) return graph.AddCopy(node, inputs).result();
     const DType dtype = node.types[0].dtype;

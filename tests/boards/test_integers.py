@@ -10,6 +10,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import ferry
+from tests.client import models as client_models
 from tests.onnx import models
 from tests.onnx.models import constant, floats, integers, one_node
 
@@ -57,6 +58,59 @@ def test_halves_round_to_even_whatever_the_zero_point(run):
     for zero in (0, 3):
         y = run(*one_node("QuantizeLinear", 13, x, *models.quantised(1, zero, np.int8)))
         assert y.tolist() == [zero, 2 + zero, 2 + zero, zero]
+
+
+def fake_quantised_product(bias, *tail):
+    """Of bytes x, by weights at their largest, plus `bias` steps; then the nodes of `tail`."""
+    nodes = [
+        helper.make_node("DequantizeLinear", ["x", "step"], ["fx"]),
+        helper.make_node("DequantizeLinear", ["w", "step"], ["fw"]),
+        helper.make_node("DequantizeLinear", ["b", "bias_step"], ["fb"]),
+        helper.make_node("Gemm", ["fx", "fw", "fb"], ["y"]),
+        *tail,
+    ]
+    weights = {"w": np.full((256, 16), 127, np.int8), "b": np.full(16, bias, np.int32)}
+    weights |= {"step": np.float32(2**-10), "bias_step": np.float32(2**-20)}
+    outputs = {node.output[0]: ("float32", [8, 16]) for node in tail or nodes[-1:]}
+    return client_models.model(nodes, {"x": ("uint8", [8, 256])}, outputs, weights)
+
+
+def test_a_bias_at_the_end_of_int32_does_not_wrap(run):
+    y = run(fake_quantised_product(2**31 - 1), {"x": np.full((8, 256), 255, np.uint8)})
+    np.testing.assert_allclose(y, (2**31 - 1 + 256 * 255 * 127) / 2**20, rtol=1e-6)
+
+
+def test_half_precision_does_not_narrow_sums_that_two_kernels_read():
+    tail = [helper.make_node("QuantizeLinear", ["y", f"scale{i}"], [f"q{i}"]) for i in range(2)]
+    model = fake_quantised_product(0, *tail)
+    for i, output in enumerate(model.graph.output):
+        output.type.tensor_type.elem_type = onnx.TensorProto.UINT8
+        model.graph.initializer.append(numpy_helper.from_array(np.float32(i + 1), f"scale{i}"))
+    module = ferry.compile(model.SerializeToString(), precision="fp16")
+    q = ferry.Session(module).run(None, {"x": np.full((8, 256), 255, np.uint8)})
+    assert [np.unique(each).tolist() for each in q] == [[8], [4]]
+
+
+def test_the_least_scale_saturates(run):
+    nodes = [
+        helper.make_node("DequantizeLinear", ["x", "ten"], ["f"]),
+        helper.make_node("Sub", ["f", "ten"], ["less"]),
+        helper.make_node("QuantizeLinear", ["less", "least"], ["y"]),
+    ]
+    weights = {"ten": np.float32(10), "least": np.finfo(np.float32).tiny}
+    model = client_models.model(nodes, {"x": ("uint8", [3])}, {"y": ("uint8", [3])}, weights)
+    assert run(model, {"x": np.uint8([0, 1, 2])}).tolist() == [0, 0, 255]
+
+
+def test_a_scale_has_a_gradient():
+    node = helper.make_node("DequantizeLinear", ["q", "scale", "zero"], ["y"])
+    weights = {"q": np.int8([2, 3, 4]), "zero": np.int8(1)}
+    model = client_models.model(
+        [node], {"scale": ("float32", [])}, {"y": ("float32", [3])}, weights
+    )
+    feeds = {"scale": np.array(0.1, np.float32), "y_grad": np.float32([1, 10, 100])}
+    session = ferry.Session(ferry.grad(model.SerializeToString(), "scale"))
+    assert session.run(["scale_grad"], feeds)[0] == 321
 
 
 def test_a_border_counts_as_real_zero(run):

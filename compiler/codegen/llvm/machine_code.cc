@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "compiler/codegen/llvm/emit_kernel.h"
+#include "compiler/codegen/llvm/words.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -100,6 +101,7 @@ std::string CompileModule(const Target& target, FileType type,
   if (llvm::verifyModule(module, &log)) Bug("bad LLVM IR: %s", problems);
   Optimise(module, *machine, target.gpu ? kGpuPipeline : kCpuPipeline);
   if (!target.gpu) HideBounds(module);
+  if (target.architecture == "armv7") std::ranges::for_each(module, UseLongMultiplies);
 
   llvm::SmallString<0> contents;
   llvm::raw_svector_ostream stream(contents);

@@ -6,7 +6,9 @@
 #include "common/status.h"
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsAArch64.h"
+#include "llvm/IR/IntrinsicsARM.h"
 #include "llvm/IR/IntrinsicsX86.h"
 
 namespace ferry {
@@ -83,7 +85,32 @@ class Words {
   llvm::Type* type_;
 };
 
+// The int16 vector, or the one int16, that `wide` is widened from; or null.
+Value* HalvesOf(Value* wide) {
+  Value* one = llvm::getSplatValue(wide);
+  auto* widening = llvm::dyn_cast<llvm::SExtInst>(one != nullptr ? one : wide);
+  return widening != nullptr && widening->getSrcTy()->isIntOrIntVectorTy(16)
+             ? widening->getOperand(0)
+             : nullptr;
+}
+
 }  // namespace
+
+void UseLongMultiplies(llvm::Function& function) {
+  llvm::IRBuilder<> b(function.getContext());
+  llvm::Type* type = llvm::FixedVectorType::get(b.getInt32Ty(), 4);
+  for (llvm::Instruction& each : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (each.getOpcode() != llvm::Instruction::Mul || each.getType() != type) continue;
+    std::array halves = {HalvesOf(each.getOperand(0)), HalvesOf(each.getOperand(1))};
+    if (halves[0] == nullptr || halves[1] == nullptr) continue;
+    b.SetInsertPoint(&each);
+    for (Value*& half : halves) {
+      if (!half->getType()->isVectorTy()) half = b.CreateVectorSplat(4, half);
+    }
+    each.replaceAllUsesWith(b.CreateIntrinsic(type, intrinsic::arm_neon_vmulls, halves));
+    each.eraseFromParent();
+  }
+}
 
 Value* EmitWordOperation(llvm::IRBuilder<>& b, const Target& target, Opcode opcode,
                          const std::vector<Value*>& x) {
@@ -106,7 +133,9 @@ Value* EmitWordOperation(llvm::IRBuilder<>& b, const Target& target, Opcode opco
     case Opcode::kDotPairs:
       return b.CreateAdd(x[2], words.X86(kPmaddwd, 32, {words.As(x[0], 16), words.As(x[1], 16)}));
     case Opcode::kDotSigned:
-      return target.gpu ? words.Dp4a(x) : words.Arm(intrinsic::aarch64_neon_sdot, x);
+      // Only sdot's second operand can be one lane of a register.
+      return target.gpu ? words.Dp4a(x)
+                        : words.Arm(intrinsic::aarch64_neon_sdot, {x[1], x[0], x[2]});
     case Opcode::kDotMatrix: return words.Arm(intrinsic::aarch64_neon_smmla, x);
     case Opcode::kPopcount: {
       const bool by_table = target.Has("ssse3") && !target.Has("avx512vpopcntdq");

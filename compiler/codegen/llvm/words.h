@@ -14,4 +14,8 @@ namespace ferry {
 llvm::Value* EmitWordOperation(llvm::IRBuilder<>& b, const Target& target, loop::Opcode opcode,
                                const std::vector<llvm::Value*>& x);
 
+// For armv7, once it is optimised. LLVM widens an int16 before it fills a vector with it, and then
+// no longer finds vmlal.
+void UseLongMultiplies(llvm::Function& function);
+
 }  // namespace ferry

@@ -53,7 +53,7 @@ TEST(PtxMachine, ComputesAsTheIsaSays) {
 
 TEST(PtxMachine, RefusesWhatAGpuMightDoOtherwise) {
   for (const auto& [body, why] : std::initializer_list<std::pair<std::string, std::string>>{
-           {"popc.b32 %r1, %r0;", "unknown instruction"},
+           {"brev.b32 %r1, %r0;", "unknown instruction"},
            {"add.f32 %r1, %r0, %r0;", "without .rn"},
            {"div.u32 %r1, 1, %r0;", "division by 0"},
            {"ld.global.v2.u32 {%r2, %r3}, [%rd0];", "misaligned"},
