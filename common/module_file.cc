@@ -3,7 +3,6 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <limits>
 #include <string_view>
 #include <utility>
 
@@ -25,6 +24,9 @@ struct Header {
   uint64_t manifest_checksum;
 };
 static_assert(sizeof(Header) == 24 && std::endian::native == std::endian::little);
+
+// What one message to an agent holds.
+constexpr uint32_t kMaxManifestBytes = 64 << 20;
 
 size_t PaddingAfter(uint64_t offset) { return -offset % Bytes::kAlignment; }
 
@@ -65,13 +67,14 @@ proto::Manifest ReadManifest(Reader& reader) {
         "upgrade TensorFerry here, or recompile the model with this version",
         header.version, Version(), kModuleFormatVersion);
   }
+  if (header.manifest_bytes > kMaxManifestBytes)
+    Damaged("its manifest is over the limit of 64 MiB");
   const Bytes encoded = reader.Take(header.manifest_bytes, "its manifest");
   if (Checksum(encoded.view()) != header.manifest_checksum) {
     Damaged("its manifest fails its checksum");
   }
   proto::Manifest manifest;
-  if (encoded.size() > std::numeric_limits<int>::max() ||
-      !manifest.ParseFromArray(encoded.data(), static_cast<int>(encoded.size()))) {
+  if (!manifest.ParseFromArray(encoded.data(), static_cast<int>(encoded.size()))) {
     Damaged("its manifest cannot be decoded");
   }
   return manifest;
@@ -112,8 +115,9 @@ absl::StatusOr<Module> ParseModule(Bytes contents) {
 absl::Status SaveModule(const Module& module, const std::string& path) {
   FERRY_RETURN_IF_ERROR(CheckBlobSizes(module));
   std::string manifest;
-  if (!module.manifest.SerializeToString(&manifest)) {
-    return absl::InvalidArgumentError("the module's manifest is larger than the limit of 2 GiB");
+  if (!module.manifest.SerializeToString(&manifest) || manifest.size() > kMaxManifestBytes) {
+    return absl::InvalidArgumentError(
+        "the module's manifest is over the limit of 64 MiB; compile for fewer targets");
   }
   const Header header{kMagic, kModuleFormatVersion, static_cast<uint32_t>(manifest.size()),
                       Checksum(manifest)};

@@ -10,6 +10,7 @@ ferry_library(ferry_rpc
     file_hasher.cc
     listener.cc
     protocol.cc
+    rate_limit.cc
     remote.cc
     remote_history.cc
     secrets.cc

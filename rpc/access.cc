@@ -9,6 +9,7 @@
 #include "common/hash.h"
 #include "common/status.h"
 #include "common/text.h"
+#include "device_agents/runtime/watchdog.h"
 #include "rpc/daemon.h"
 #include "rpc/protocol.h"
 #include "rpc/secrets.h"
@@ -86,7 +87,7 @@ Access::Watch::~Watch() {
   access_.watches_.erase(place_);
 }
 
-Access::Access(TokenStore& store, const std::string& master) {
+Access::Access(TokenStore& store, const std::string& master, int max_rate) : rate_(max_rate) {
   if (master.empty() && store.LoadTokens().empty()) return;
   store_ = &store;
   if (!master.empty()) master_hash_ = Sha256(master);
@@ -95,6 +96,13 @@ Access::Access(TokenStore& store, const std::string& master) {
 }
 
 Caller Access::Admit(const std::string& token, const std::string& claimed_user, Need need) {
+  Caller caller = Identify(token, claimed_user, need);
+  // An agent calls when the hub asks it to, and a fleet may share one token.
+  if (need != Need::kJoin) rate_.Count(caller.token_hash, MonotonicTime());
+  return caller;
+}
+
+Caller Access::Identify(const std::string& token, const std::string& claimed_user, Need need) {
   const std::string claimed = claimed_user.empty() ? "anonymous" : Shown(claimed_user);
   if (is_open()) return {.user = claimed, .is_admin = true};
   if (token.empty()) {

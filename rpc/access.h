@@ -13,8 +13,12 @@
 
 #include "absl/status/status.h"
 #include "proto/token_service.pb.h"
+#include "rpc/rate_limit.h"
 
 namespace ferry {
+
+// Several times what one hub can answer.
+inline constexpr int kDefaultMaxRate = 100'000;
 
 // What a call does, and so which roles may make it.
 enum class Need : uint8_t {
@@ -75,14 +79,15 @@ class Access {
   };
 
   // Admits everyone.
-  Access() = default;
+  explicit Access(int max_rate = kDefaultMaxRate) : rate_(max_rate) {}
   // `master`, unless it is empty, is a token of every role that is not stored and cannot be
   // revoked. With neither it nor any stored token, revoked ones included, everyone is admitted.
-  Access(TokenStore& store, const std::string& master);
+  Access(TokenStore& store, const std::string& master, int max_rate = kDefaultMaxRate);
 
   bool is_open() const { return store_ == nullptr; }
 
-  // Throws kUnauthenticated or kPermissionDenied. `token` may be empty.
+  // Throws kUnauthenticated, kPermissionDenied, or kResourceExhausted for a token that calls more
+  // than `max_rate` times a second. `token` may be empty.
   Caller Admit(const std::string& token, const std::string& claimed_user, Need need);
 
   // Whether the token of a caller who was admitted is still good.
@@ -94,6 +99,7 @@ class Access {
   void Revoke(const std::string& id);
 
  private:
+  Caller Identify(const std::string& token, const std::string& claimed_user, Need need);
   TokenStore& Store() const;
   // Reads the store again, as another hub may share it, and tells the watches. Needs store_mutex_.
   void Refresh();
@@ -101,6 +107,7 @@ class Access {
   // Needs mutex_.
   absl::Status Validity(const std::string& hash) const;
 
+  RateLimit rate_;
   TokenStore* store_ = nullptr;
   std::string master_hash_;
   // Taken before mutex_, which is never held while the store is slow.

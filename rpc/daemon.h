@@ -33,6 +33,8 @@ struct Lifecycle {
 
   // "agent" or "hub", for messages.
   const char* noun;
+  int max_sessions = 0;
+  std::atomic<int> sessions = 0;
   std::atomic<Phase> phase = Phase::kServing;
   std::atomic<int> exchanges_in_progress = 0;
 };

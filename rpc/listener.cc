@@ -230,8 +230,7 @@ absl::StatusOr<ListenAddress> ListenAddress::Check(const std::string& text, bool
           "refusing to listen on %s: %s is not a loopback address, and whoever can connect can run "
           "any code on the devices; give it both TLS and a token (--tls-cert, --tls-key and "
           "--token-file, or for a hub `ferry-server init`), or pass --insecure on a network that "
-          "you "
-          "trust",
+          "you trust",
           text, numeric.host);
     }
     return ListenAddress(given, resolved.front());

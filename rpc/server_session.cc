@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace ferry {
 namespace {
 
@@ -14,6 +16,14 @@ using proto::SessionRequest;
 }  // namespace
 
 void ServerSession::Serve() {
+  const absl::Cleanup leave = [this] { --lifecycle_.sessions; };
+  if (++lifecycle_.sessions > lifecycle_.max_sessions) {
+    const std::string why = absl::StrFormat(
+        "the %s is at its limit of %d sessions; close some, or raise its --max-sessions",
+        lifecycle_.noun, lifecycle_.max_sessions);
+    stream_.Write(FailureReply(absl::ResourceExhaustedError(why), /*ends_session=*/true));
+    return;
+  }
   SessionRequest request;
   for (bool open = true; open && stream_.Read(request);) {
     const auto exchange = lifecycle_.BeginExchange();

@@ -1,6 +1,7 @@
 #include "server/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <climits>
 
 #include "common/cache_root.h"
 #include "common/environment.h"
@@ -79,6 +80,12 @@ HubFlags Parse(CLI::App& app, int argc, char** argv) {
   Option(app, "--database", flags.database, "URL",
          "postgresql://..., which hubs may share (default: $FERRY_DATABASE, else SQLite)");
   Option(app, "--max-disk", max_disk, "SIZE", "The most that the cache holds (default: 20G)");
+  Option(app, "--max-sessions", flags.max_sessions, "N",
+         "The most sessions at once (default: 4096)")
+      ->check(CLI::Range(1, INT_MAX));
+  Option(app, "--max-rate", flags.max_rate, "N",
+         "The most calls a second, for each token (default: 100000)")
+      ->check(CLI::Range(1, INT_MAX));
   Option(app, "--token-file", flags.token_file, "FILE",
          "A token of every role, beside the stored ones (default: $FERRY_TOKEN)");
   Option(app, "--tls-cert", flags.tls.cert, "FILE", "Its certificate (default: the one from init)");

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "rpc/access.h"
 #include "rpc/tls.h"
 
 namespace ferry {
@@ -22,6 +23,9 @@ struct HubFlags {
   std::string listen;
   std::string http;
   int64_t max_disk_bytes = 0;
+  // Each is a thread.
+  int max_sessions = 4096;
+  int max_rate = kDefaultMaxRate;
   bool insecure = false;
   std::string token_file;
   TlsFiles tls;

@@ -17,12 +17,12 @@ struct Hub {
   Database& database;
   Access& access;
   BlobCache& cache;
+  Lifecycle lifecycle;
 
   Fleet fleet{database};
   StoredHistory history{database};
   serving::Catalogue models{database, fleet, cache};
   Activity activity;
-  Lifecycle lifecycle = {.noun = "hub"};
 };
 
 }  // namespace ferry

@@ -27,7 +27,7 @@ void Serve(const HubFlags& flags) {
   ServerTls* tls = certificate ? &*certificate : nullptr;
   const std::unique_ptr<Database> database = OpenDatabase(flags);
   StoredTokens tokens(*database);
-  Access access(tokens, ReadToken(flags.token_file));
+  Access access(tokens, ReadToken(flags.token_file), flags.max_rate);
   const bool guarded = tls != nullptr && !access.is_open();
   const ListenAddress address =
       OrThrow(ListenAddress::Check(flags.listen, guarded || flags.insecure));
@@ -37,7 +37,7 @@ void Serve(const HubFlags& flags) {
   }
 
   BlobCache cache(flags.data_dir, flags.max_disk_bytes, {"--data-dir", "--max-disk"});
-  Hub hub = {*database, access, cache};
+  Hub hub = {*database, access, cache, {.noun = "hub", .max_sessions = flags.max_sessions}};
   std::optional<http::Router> router;
   std::optional<http::Port> http_port;
   if (http_address) http_port.emplace(*http_address, tls, router.emplace(hub, *http_address));

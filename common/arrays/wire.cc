@@ -24,11 +24,13 @@ FieldViews ParseAllBut(std::initializer_list<int> fields, const Bytes& bytes,
                                                size);
   FieldViews views;
   std::string rest;
-  for (int begin = 0; begin < size; begin = input.CurrentPosition()) {
+  for (int begin = 0, parts = 0; begin < size; begin = input.CurrentPosition()) {
     const uint32_t tag = input.ReadTag();
     const int field = Wire::GetTagFieldNumber(tag);
-    if (Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED &&
-        std::ranges::count(fields, field) != 0) {
+    const bool is_part = Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED;
+    if (is_part && ++parts > kMaxParts)
+      Fail("it is over the limit of %d nodes, tensors and names in one list; split it", kMaxParts);
+    if (is_part && std::ranges::count(fields, field) != 0) {
       int length = 0;
       require(input.ReadVarintSizeAsInt(&length) && input.Skip(length));
       views[field].push_back(bytes.Slice(input.CurrentPosition() - length, length));

@@ -22,6 +22,8 @@ struct Node;
 struct OpDef;
 
 inline constexpr int kMaxRank = 16;
+// In a model as it is read, with those of its subgraphs and functions.
+inline constexpr int64_t kMaxModelNodes = 1'000'000;
 
 struct TensorType {
   DType dtype;

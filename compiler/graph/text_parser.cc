@@ -96,6 +96,7 @@ class Parser {
 
   TextScanner& in_;
   const ParseOptions& options_;
+  int64_t statements_ = 0;
   std::optional<std::set<std::string>> symbols_;  // Known once the graph's inputs are read.
 };
 
@@ -179,6 +180,8 @@ void Parser::Requirement(Graph& graph) {
 }
 
 void Parser::Statement(Scope& scope, int depth) {
+  if (++statements_ > kMaxModelNodes)
+    Fail("the graph is over the limit of %d nodes; split it, or use a loop", kMaxModelNodes);
   std::vector<Definition> results;
   List("=", [&] { results.push_back(ReadDefinition()); });
   const size_t mark = in_.Mark();

@@ -3,13 +3,11 @@
 #include <utility>
 
 #include "common/status.h"
+#include "compiler/graph/graph.h"
 #include "compiler/onnx/operators.h"
 
 namespace ferry::onnx_import {
 namespace {
-
-// A few functions that each call the next twice would otherwise fill the memory.
-constexpr int64_t kMaxInlinedNodes = 1'000'000;
 
 // Makes the nodes of one call.
 class Instance {
@@ -46,8 +44,9 @@ class Instance {
   }
 
   void Adapt(ModelNode& node) const {
-    if (++made_ > kMaxInlinedNodes)
-      Fail("the model's functions come to more than %d nodes", kMaxInlinedNodes);
+    // A few functions that each call the next twice would otherwise fill the memory.
+    if (++made_ > kMaxModelNodes)
+      Fail("the model's functions come to more than %d nodes", kMaxModelNodes);
     node.name = call_.name + "/" + node.name;
     for (std::string& name : node.inputs) name = Renamed(name);
     for (std::string& name : node.outputs) name = Renamed(name);

@@ -7,6 +7,7 @@
 
 #include "common/arrays/wire.h"
 #include "common/status.h"
+#include "compiler/graph/graph.h"
 #include "onnx/onnx_pb.h"
 
 namespace ferry::onnx_import {
@@ -104,6 +105,13 @@ void AddNode(const Bytes& message, ModelGraph& graph, Model& model, int depth) {
   graph.nodes.push_back(std::move(node));
 }
 
+void AddNodes(const std::vector<Bytes>& messages, ModelGraph& graph, Model& model, int depth) {
+  model.node_count += std::ssize(messages);
+  if (model.node_count > kMaxModelNodes)
+    Fail("it is over the limit of %d nodes; split it, or use a Loop", kMaxModelNodes);
+  for (const Bytes& message : messages) AddNode(message, graph, model, depth);
+}
+
 ModelPort ParsePort(const onnx::ValueInfoProto& proto) {
   const onnx::TypeProto::Tensor& type = proto.type().tensor_type();
   ModelPort port{proto.name(), proto.type().has_tensor_type() || proto.type().ByteSizeLong() == 0,
@@ -125,8 +133,9 @@ void ParseGraph(const Bytes& message, ModelGraph& graph, Model& model, int depth
   constexpr int kNodes = GraphProto::kNodeFieldNumber;
   constexpr int kDense = GraphProto::kInitializerFieldNumber;
   constexpr int kSparse = GraphProto::kSparseInitializerFieldNumber;
+  constexpr int kUnread = GraphProto::kValueInfoFieldNumber;
   GraphProto proto;
-  FieldViews views = ParseAllBut({kNodes, kDense, kSparse}, message, proto);
+  FieldViews views = ParseAllBut({kNodes, kDense, kSparse, kUnread}, message, proto);
   const auto add_initializer = [&](const StoredTensor& tensor) {
     if (!graph.initializers.emplace(tensor.name(), NoteLocations(tensor, model)).second) {
       Fail("two initializers are named \"%s\"", tensor.name());
@@ -134,7 +143,7 @@ void ParseGraph(const Bytes& message, ModelGraph& graph, Model& model, int depth
   };
   for (const Bytes& tensor : views[kDense]) add_initializer(StoredTensor::Dense(tensor));
   for (const Bytes& tensor : views[kSparse]) add_initializer(StoredTensor::Sparse(tensor));
-  for (const Bytes& node : views[kNodes]) AddNode(node, graph, model, depth);
+  AddNodes(views[kNodes], graph, model, depth);
   for (const onnx::ValueInfoProto& input : proto.input()) {
     if (!graph.initializers.contains(input.name())) graph.inputs.push_back(ParsePort(input));
   }
@@ -156,7 +165,7 @@ void AddFunction(const Bytes& message, Model& model) {
   ModelFunction& function = entry->second;
   for (const std::string& name : proto.input()) function.inputs.push_back({name});
   for (const std::string& name : proto.output()) function.outputs.push_back({name});
-  for (const Bytes& node : views[kNodes]) AddNode(node, function, model, 0);
+  AddNodes(views[kNodes], function, model, 0);
   for (const Bytes& value : views[kDefaults])
     function.defaults.insert(ParseAttribute(value, model, 0));
   // Where the model imports a domain too, ONNX requires that both versions mean the same.

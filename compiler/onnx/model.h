@@ -81,6 +81,8 @@ struct Model : ModelGraph {
   std::map<std::array<std::string, 3>, ModelFunction> functions;
   // The files that tensors lie in, as the model spells them.
   std::set<std::string> external_locations;
+  // With those of subgraphs and functions.
+  int64_t node_count = 0;
 };
 
 // Throws Error, which says what the file is instead where it can tell.

@@ -53,13 +53,14 @@ proto::ListDevicesReply Offer(const std::string& name, Spawner& spawner) {
 
 }  // namespace
 
-Agent::Agent(const std::string& name, Spawner& spawner, BlobCache& cache, int64_t input_limit_bytes)
-    : found_(Offer(name, spawner)),
+Agent::Agent(const AgentFlags& flags, Spawner& spawner, BlobCache& cache)
+    : found_(Offer(flags.name, spawner)),
       machine_{.spawner = spawner,
                .cache = cache,
                .devices = {found_.devices().begin(), found_.devices().end()},
-               .input_limit_bytes = input_limit_bytes,
-               .queue = DeviceQueue(name)} {}
+               .input_limit_bytes = flags.input_limit_bytes,
+               .queue = DeviceQueue(flags.name),
+               .lifecycle = {.noun = "agent", .max_sessions = flags.max_sessions}} {}
 
 proto::ListDevicesReply Agent::ListDevices(const proto::ListDevicesRequest& /*request*/) {
   proto::ListDevicesReply reply = found_;

@@ -2,9 +2,9 @@
 
 #pragma once
 
-#include <cstdint>
 #include <string>
 
+#include "device_agents/agent/flags.h"
 #include "device_agents/agent/session.h"
 #include "device_agents/agent/spawner.h"
 #include "rpc/blob_cache.h"
@@ -15,7 +15,7 @@ namespace ferry {
 class Agent : public Service {
  public:
   // Has workers list the devices. Throws Error.
-  Agent(const std::string& name, Spawner& spawner, BlobCache& cache, int64_t input_limit_bytes);
+  Agent(const AgentFlags& flags, Spawner& spawner, BlobCache& cache);
 
   proto::ListDevicesReply ListDevices(const proto::ListDevicesRequest& request) override;
   void Serve(ServerStream& stream) override;

@@ -140,12 +140,22 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
       ->type_name("SIZE")
       ->capture_default_str();
   std::string worker_memory;
-  app.add_option("--max-worker-memory", worker_memory, "The most memory for one loaded module and its runs (default: the machine's)")
+  app.add_option("--max-worker-memory", worker_memory,
+                 "The most memory for one loaded module and its runs (default: the machine's)")
       ->type_name("SIZE");
-  app.add_option("--driver-path", flags.confinement.driver_paths, "A folder that GPU drivers must read, beyond the usual ones; repeatable")
+  const auto limit = [&](const char* name, int& value, const char* help) {
+    app.add_option(name, value, absl::StrFormat("%s (default: %d)", help, value))
+        ->option_text("N")
+        ->check(CLI::Range(1, INT_MAX));
+  };
+  limit("--max-sessions", flags.max_sessions, "The most sessions at once");
+  limit("--max-rate", flags.max_rate, "The most calls a second, for each token");
+  app.add_option("--driver-path", flags.confinement.driver_paths,
+                 "A folder that GPU drivers must read, beyond the usual ones; repeatable")
       ->type_name("DIR")
       ->allow_extra_args(false);
-  app.add_flag("--no-confine{false}", flags.confinement.enabled, "Let modules do all that the agent can");
+  app.add_flag("--no-confine{false}", flags.confinement.enabled,
+               "Let modules do all that the agent can");
   AddCores(app, flags.cpu);
   app.add_flag("--tunnelled", flags.tunnelled,
                "As ssh:// starts it: send no pings, and stop when standard input ends");

@@ -10,6 +10,7 @@
 
 #include "device_agents/agent/confine/confine.h"
 #include "device_agents/cpu/cpu_device.h"
+#include "rpc/access.h"
 #include "rpc/tls.h"
 
 namespace ferry {
@@ -27,6 +28,9 @@ struct AgentFlags {
   std::string cache_dir;
   int64_t cache_bytes = 0;
   int64_t input_limit_bytes = 0;
+  // Each is a process.
+  int max_sessions = 256;
+  int max_rate = kDefaultMaxRate;
   CpuOptions cpu;
   Confinement confinement;
   bool tunnelled = false;

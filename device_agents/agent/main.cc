@@ -58,14 +58,15 @@ void ServeOnPort(const AgentFlags& flags, Spawner& spawner, const sigset_t& sign
   if (!flags.tls.empty()) tls.emplace(flags.tls);
   TokenFile tokens(flags.data_dir, flags.name);
   // Through a tunnel, ssh has decided who may call.
-  Access access = flags.tunnelled ? Access() : Access(tokens, ReadToken(flags.token_file));
+  Access access =
+      flags.tunnelled ? Access() : Access(tokens, ReadToken(flags.token_file), flags.max_rate);
   const bool guarded = tls && !access.is_open();
   const ListenAddress address =
       OrThrow(ListenAddress::Check(flags.listen, guarded || flags.insecure));
   if (flags.tunnelled) StopWithStdin();
 
   BlobCache cache(flags.cache_dir, flags.cache_bytes);
-  Agent agent(flags.name, spawner, cache, flags.input_limit_bytes);
+  Agent agent(flags, spawner, cache);
   const std::unique_ptr<Listener> listener = OrThrow(
       Listen(address, agent, access, {.tls = tls ? &*tls : nullptr, .tunnelled = flags.tunnelled}));
   if (!guarded && !IsLoopback(address.numeric())) {
@@ -81,7 +82,7 @@ void ServeHubs(const AgentFlags& flags, Spawner& spawner, const sigset_t& signal
   };
   const std::string key = AgentKey(flags.data_dir, flags.name);
   BlobCache cache(flags.cache_dir, flags.cache_bytes);
-  Agent agent(flags.name, spawner, cache, flags.input_limit_bytes);
+  Agent agent(flags, spawner, cache);
 
   std::mutex mutex;
   absl::Status refusal;

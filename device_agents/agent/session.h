@@ -24,7 +24,7 @@ struct Machine {
   const int64_t input_limit_bytes;
 
   DeviceQueue queue;
-  Lifecycle lifecycle = {.noun = "agent"};
+  Lifecycle lifecycle;
 };
 
 // Returns when the session has ended, and its worker with it.

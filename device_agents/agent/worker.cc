@@ -58,7 +58,8 @@ class Worker {
   void ListDevices(const std::string& kind) {
     FoundDevices found = LocalDevices(kind, flags_.name, flags_.labels, flags_.cpu);
     // To learn what the system allows. A driver is left free, as it may have to make its devices.
-    for (const std::string& gap : kind == "cpu" ? Confine(kind, flags_.confinement) : std::vector<std::string>())
+    for (const std::string& gap :
+         kind == "cpu" ? Confine(kind, flags_.confinement) : std::vector<std::string>())
       found.notes.push_back(kUnconfinedNote + gap);
     proto::WorkerReply reply;
     proto::ListDevicesReply& list = *reply.mutable_devices();
@@ -80,10 +81,11 @@ class Worker {
     const std::unique_ptr<Device> device =
         OpenLocalDevice(request.device(), flags_.labels, flags_.cpu);
     if (!device) {
-      throw Error(absl::StatusCode::kUnavailable,
-                  absl::StrFormat("device %s has gone, or its driver needs what a confined worker lacks; "
-                                  "restart the agent, if need be with --driver-path or --no-confine",
-                                  request.device()));
+      throw Error(
+          absl::StatusCode::kUnavailable,
+          absl::StrFormat("device %s has gone, or its driver needs what a confined worker lacks; "
+                          "restart the agent, if need be with --driver-path or --no-confine",
+                          request.device()));
     }
     LoadOptions options{.threads = request.threads()};
     for (const proto::StateLink& link : request.state())

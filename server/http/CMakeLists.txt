@@ -30,8 +30,12 @@ ferry_library(ferry_http_port
   PUBLIC ferry_rpc
   PRIVATE ferry_runtime OpenSSL::SSL PkgConfig::httplib)
 
+ferry_library(ferry_http_bodies
+  SOURCES infer_request.cc infer_response.cc json.cc
+  PUBLIC ferry_rpc_serving nlohmann_json::nlohmann_json)
+
 target_sources(ferry-server PRIVATE
-  api.cc infer_request.cc infer_response.cc inference.cc json.cc metrics.cc router.cc routes.cc
-  sign_in.cc ${CMAKE_CURRENT_BINARY_DIR}/web_files.cc)
+  api.cc inference.cc metrics.cc router.cc routes.cc sign_in.cc
+  ${CMAKE_CURRENT_BINARY_DIR}/web_files.cc)
 target_link_libraries(ferry-server PRIVATE
-  ferry_http_port ferry_sign_in_html nlohmann_json::nlohmann_json PkgConfig::prometheus)
+  ferry_http_bodies ferry_http_port ferry_sign_in_html PkgConfig::prometheus)

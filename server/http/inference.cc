@@ -137,9 +137,6 @@ Response PostInfer(const Call& call) {
   }
   std::shared_ptr<void> exchange = call.hub.lifecycle.BeginExchange();
   const serving::Inferred response = serving::Infer(call.hub, request, {call.caller}).get();
-  if (absl::IsResourceExhausted(response.status())) {
-    throw Refusal(429, std::string(response.status().message()));
-  }
   OrThrow(response.status());
   Response answer = WriteInferResponse(*request, *response);
   answer.held = std::move(exchange);

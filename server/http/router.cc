@@ -22,7 +22,7 @@ int HttpStatus(absl::StatusCode code) {
     case kPermissionDenied: return 403;
     case kNotFound: return 404;
     case kUnimplemented: return 501;
-    case kResourceExhausted:
+    case kResourceExhausted: return 429;
     case kUnavailable: return 503;
     case kDeadlineExceeded: return 504;
     default: return 500;

@@ -62,8 +62,8 @@ FERRY_KERNEL(spin) {
   }
 }
 
-// x holds a call's number and four arguments, and then text. An argument of -1 stands for the text's
-// address. The first element of y becomes the result.
+// x holds a call's number and four arguments, and then text. An argument of -1 stands for the
+// text's address. The first element of y becomes the result.
 FERRY_KERNEL(system_call) {
   int64_t* x = As<int64_t>(buffers[0]);
   const auto argument = [&](int i) { return x[i] == -1 ? reinterpret_cast<int64_t>(x + 5) : x[i]; };
@@ -71,14 +71,20 @@ FERRY_KERNEL(system_call) {
 #ifdef __x86_64__
   int64_t result = x[0];
   register int64_t fourth asm("r10") = argument(4);
-  asm volatile("syscall" : "+a"(result) : "D"(argument(1)), "S"(argument(2)), "d"(argument(3)), "r"(fourth) : "rcx", "r11", "memory");
+  asm volatile("syscall"
+               : "+a"(result)
+               : "D"(argument(1)), "S"(argument(2)), "d"(argument(3)), "r"(fourth)
+               : "rcx", "r11", "memory");
 #else
   register int64_t number asm("x8") = x[0];
   register int64_t result asm("x0") = argument(1);
   register int64_t second asm("x1") = argument(2);
   register int64_t third asm("x2") = argument(3);
   register int64_t fourth asm("x3") = argument(4);
-  asm volatile("svc 0" : "+r"(result) : "r"(number), "r"(second), "r"(third), "r"(fourth) : "memory");
+  asm volatile("svc 0"
+               : "+r"(result)
+               : "r"(number), "r"(second), "r"(third), "r"(fourth)
+               : "memory");
 #endif
   As<float>(buffers[1])[0] = static_cast<float>(result);
 }

@@ -26,11 +26,40 @@ namespace {
 constexpr uid_t kNobody = 65534;
 
 // Whole names, and then the starts of those that loaders and drivers read.
-constexpr auto kKeptVariables = std::to_array<std::string_view>(
-    {"FERRY_CACHE_DIR=", "FERRY_SYSTEM_ROOT=", "FERRY_VULKAN_LIMITS=", "HOME=", "PATH=", "TMPDIR=",
-     "AMD_", "ANV_", "CUDA_", "DRI_", "GALLIUM_", "GPU_", "HSA_", "INTEL_", "LD_", "LIBGL_", "LP_", "MALI_",
-     "MESA_", "NODEVICE_", "NVIDIA_", "OCL_", "OPENCL_", "PAN_", "POCL_", "RADV_", "ROCR_",
-     "RUSTICL_", "TU_", "V3D_", "VK_", "XDG_", "__GL_", "__NV_"});
+constexpr auto kKeptVariables = std::to_array<std::string_view>({"FERRY_CACHE_DIR=",
+                                                                 "FERRY_SYSTEM_ROOT=",
+                                                                 "FERRY_VULKAN_LIMITS=",
+                                                                 "HOME=",
+                                                                 "PATH=",
+                                                                 "TMPDIR=",
+                                                                 "AMD_",
+                                                                 "ANV_",
+                                                                 "CUDA_",
+                                                                 "DRI_",
+                                                                 "GALLIUM_",
+                                                                 "GPU_",
+                                                                 "HSA_",
+                                                                 "INTEL_",
+                                                                 "LD_",
+                                                                 "LIBGL_",
+                                                                 "LP_",
+                                                                 "MALI_",
+                                                                 "MESA_",
+                                                                 "NODEVICE_",
+                                                                 "NVIDIA_",
+                                                                 "OCL_",
+                                                                 "OPENCL_",
+                                                                 "PAN_",
+                                                                 "POCL_",
+                                                                 "RADV_",
+                                                                 "ROCR_",
+                                                                 "RUSTICL_",
+                                                                 "TU_",
+                                                                 "V3D_",
+                                                                 "VK_",
+                                                                 "XDG_",
+                                                                 "__GL_",
+                                                                 "__NV_"});
 
 void WipeVariables() {
   char** kept = environ;
@@ -48,7 +77,8 @@ void WipeVariables() {
 void CloseDescriptors(int kept) {
   std::vector<int> found;
   std::error_code error;
-  for (std::filesystem::directory_iterator at("/proc/self/fd", error), end; at != end; at.increment(error)) {
+  for (std::filesystem::directory_iterator at("/proc/self/fd", error), end; at != end;
+       at.increment(error)) {
     if (int fd = 0; absl::SimpleAtoi(at->path().filename().string(), &fd)) found.push_back(fd);
   }
   for (int fd = 0; error && fd < std::min(getdtablesize(), 1 << 16); ++fd) found.push_back(fd);
@@ -118,7 +148,8 @@ std::vector<std::string> Confine(const std::string& kind, const Confinement& con
 
 void FinishConfining(const std::string& kind, const Confinement& confinement) {
   const Needs needs = NeedsOf(kind, /*is_loaded=*/true);
-  if (confinement.enabled && needs != NeedsOf(kind, /*is_loaded=*/false)) RestrictSystemCalls(needs);
+  if (confinement.enabled && needs != NeedsOf(kind, /*is_loaded=*/false))
+    RestrictSystemCalls(needs);
 }
 
 }  // namespace ferry

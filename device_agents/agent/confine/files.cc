@@ -32,13 +32,14 @@ struct RulesetAttributes {
 constexpr uint64_t kRead =
     LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE;
 constexpr uint64_t kReadAndWrite = kRead | LANDLOCK_ACCESS_FS_WRITE_FILE | kTruncate;
-constexpr uint64_t kOwn = kReadAndWrite | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_DIR |
-                          LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |
-                          LANDLOCK_ACCESS_FS_REFER;
+constexpr uint64_t kOwn = kReadAndWrite | LANDLOCK_ACCESS_FS_MAKE_REG |
+                          LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_FILE |
+                          LANDLOCK_ACCESS_FS_REMOVE_DIR | LANDLOCK_ACCESS_FS_REFER;
 
 // Each of these lists is of patterns.
 constexpr char kDriverFiles[] =
-    "/bin /lib* /usr /opt /nix/store /system /vendor /etc/OpenCL /etc/vulkan /etc/glvnd /etc/nvidia* "
+    "/bin /lib* /usr /opt /nix/store /system /vendor /etc/OpenCL /etc/vulkan /etc/glvnd "
+    "/etc/nvidia* "
     "/etc/amd /etc/drirc /etc/ld.so.cache /etc/localtime /etc/os-release /dev/urandom";
 constexpr char kDevices[] =
     "/dev/null /dev/dri /dev/dma_heap /dev/dxg /dev/galcore /dev/host1x* /dev/kfd /dev/kgsl* "
@@ -51,12 +52,15 @@ constexpr char kDriverVariables[] =
 class Ruleset {
  public:
   Ruleset() {
-    const int64_t version = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    const int64_t version =
+        syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
     if (version < 1) return;
     // Versions 2 and 3 each add the next bit.
     handled_ = (LANDLOCK_ACCESS_FS_REFER << (std::min<int64_t>(version, 3) - 1)) - 1;
-    const RulesetAttributes attributes{.files = handled_, .scoped = version >= 6 ? kScopeSocketsAndSignals : 0};
-    rules_ = FileDescriptor(static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0)));
+    const RulesetAttributes attributes{.files = handled_,
+                                       .scoped = version >= 6 ? kScopeSocketsAndSignals : 0};
+    rules_ = FileDescriptor(
+        static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof(attributes), 0)));
   }
 
   // With all that lies beneath it.
@@ -65,7 +69,8 @@ class Ruleset {
     struct stat status{};
     if (!rules_.valid() || fstat(file.get(), &status) != 0) return;
     if (!S_ISDIR(status.st_mode)) access &= kReadAndWrite & ~LANDLOCK_ACCESS_FS_READ_DIR;
-    const landlock_path_beneath_attr rule{.allowed_access = access & handled_, .parent_fd = file.get()};
+    const landlock_path_beneath_attr rule{.allowed_access = access & handled_,
+                                          .parent_fd = file.get()};
     syscall(SYS_landlock_add_rule, rules_.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
   }
 
@@ -101,7 +106,8 @@ fs::path OwnTemporaryFolder() {
   const fs::path folder = "/tmp/ferry-" + std::to_string(geteuid());
   mkdir(folder.c_str(), 0700);
   struct stat status{};
-  const bool is_own = lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+  const bool is_own =
+      lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid();
   return is_own ? folder : fs::path();
 }
 
@@ -118,13 +124,15 @@ void AllowCache(const Ruleset& rules, const std::string& kind) {
   allow(root / kind);
   allow(drivers);
   setenv("FERRY_CACHE_DIR", root.c_str(), 1);
-  for (const char* variable : {"XDG_CACHE_HOME", "TMPDIR", "CUDA_CACHE_PATH"}) setenv(variable, drivers.c_str(), 1);
+  for (const char* variable : {"XDG_CACHE_HOME", "TMPDIR", "CUDA_CACHE_PATH"})
+    setenv(variable, drivers.c_str(), 1);
 }
 
 void AllowDriver(const Ruleset& rules) {
   rules.AllowMatches(kDriverFiles, kRead);
   rules.AllowMatches(kDevices, kReadAndWrite);
-  for (const char* folder : {"/.local/share/vulkan", "/.config/vulkan"}) rules.Allow(Environment("HOME") + folder, kRead);
+  for (const char* folder : {"/.local/share/vulkan", "/.config/vulkan"})
+    rules.Allow(Environment("HOME") + folder, kRead);
   for (const auto variable : absl::StrSplit(kDriverVariables, ' ')) {
     const std::string list = Environment(std::string(variable).c_str());
     for (const auto part : absl::StrSplit(list, ':', absl::SkipEmpty())) {

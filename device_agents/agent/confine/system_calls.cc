@@ -22,14 +22,16 @@ constexpr char kForAll[] =
     // Memory.
     "brk madvise memfd_create mmap mmap2 mprotect mremap munmap cacheflush "
     // Descriptors that it has.
-    "close dup dup2 dup3 fstat fstat64 lseek _llseek poll ppoll ppoll_time64 pread64 read readv recv "
+    "close dup dup2 dup3 fstat fstat64 lseek _llseek poll ppoll ppoll_time64 pread64 read readv "
+    "recv "
     "recvfrom recvmsg send sendmsg sendto write writev "
     // Looking at files.
     "access faccessat faccessat2 fstatat64 getcwd getdents64 lstat lstat64 newfstatat readlink "
     "readlinkat stat stat64 statx "
     // Threads, signals and time.
     "clock_getres clock_getres_time64 clock_gettime clock_gettime64 clock_nanosleep "
-    "clock_nanosleep_time64 exit exit_group futex futex_time64 gettimeofday nanosleep restart_syscall "
+    "clock_nanosleep_time64 exit exit_group futex futex_time64 gettimeofday nanosleep "
+    "restart_syscall "
     "rseq rt_sigaction rt_sigprocmask rt_sigreturn sched_getaffinity sched_setaffinity sched_yield "
     "set_robust_list set_tls sigaltstack sigreturn time "
     // Facts.
@@ -37,10 +39,13 @@ constexpr char kForAll[] =
     "getrusage gettid getuid getuid32 sysinfo times ugetrlimit uname";
 
 constexpr char kForDrivers[] =
-    "ioctl open openat fcntl fcntl64 flock fallocate fadvise64 fdatasync fsync ftruncate ftruncate64 "
-    "fstatfs fstatfs64 statfs statfs64 pwrite64 link linkat mkdir mkdirat rename renameat renameat2 "
+    "ioctl open openat fcntl fcntl64 flock fallocate fadvise64 fdatasync fsync ftruncate "
+    "ftruncate64 "
+    "fstatfs fstatfs64 statfs statfs64 pwrite64 link linkat mkdir mkdirat rename renameat "
+    "renameat2 "
     "rmdir unlink unlinkat umask utimensat utimensat_time64 "
-    "epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 pipe pipe2 pselect6 pselect6_time64 select "
+    "epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 pipe pipe2 pselect6 pselect6_time64 "
+    "select "
     "timerfd_create timerfd_settime timerfd_settime64 "
     "get_mempolicy mbind membarrier mincore mlock msync munlock set_mempolicy kcmp "
     "getpriority getresgid getresuid sched_get_priority_max sched_get_priority_min sched_getparam "
@@ -62,7 +67,8 @@ class Filter {
   void Add(uint32_t action, const char* names, const std::vector<scmp_arg_cmp>& conditions = {}) {
     for (const auto name : absl::StrSplit(names, ' ')) {
       const int call = seccomp_syscall_resolve_name(std::string(name).c_str());
-      if (call >= 0) seccomp_rule_add_array(context_.get(), action, call, conditions.size(), conditions.data());
+      if (call >= 0)
+        seccomp_rule_add_array(context_.get(), action, call, conditions.size(), conditions.data());
     }
   }
   void Allow(const char* names, const std::vector<scmp_arg_cmp>& conditions = {}) {
@@ -75,7 +81,8 @@ class Filter {
   }
 
  private:
-  const std::unique_ptr<void, void (*)(scmp_filter_ctx)> context_{seccomp_init(SCMP_ACT_ERRNO(EPERM)), seccomp_release};
+  const std::unique_ptr<void, void (*)(scmp_filter_ctx)> context_{
+      seccomp_init(SCMP_ACT_ERRNO(EPERM)), seccomp_release};
 };
 
 }  // namespace
@@ -88,12 +95,14 @@ bool RestrictSystemCalls(Needs needs) {
   filter.Allow("clone", {HasBits(0, CLONE_THREAD, CLONE_THREAD)});
   filter.Allow("kill tgkill", {Is(0, getpid())});
   filter.Allow("prlimit64", {Is(0, 0), Is(2, 0)});
-  for (const int option : {PR_SET_NAME, PR_GET_NAME, PR_SET_NO_NEW_PRIVS}) filter.Allow("prctl", {Is(0, option)});
+  for (const int option : {PR_SET_NAME, PR_GET_NAME, PR_SET_NO_NEW_PRIVS})
+    filter.Allow("prctl", {Is(0, option)});
   if (needs == Needs::kNothing) {
     constexpr int kChanges = O_ACCMODE | O_CREAT | O_TRUNC;
     filter.Allow("open", {HasBits(1, kChanges, O_RDONLY)});
     filter.Allow("openat", {HasBits(2, kChanges, O_RDONLY)});
-    for (const int command : {F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL}) filter.Allow("fcntl fcntl64", {Is(1, command)});
+    for (const int command : {F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL})
+      filter.Allow("fcntl fcntl64", {Is(1, command)});
     return filter.Load();
   }
   filter.Allow(kForDrivers);

@@ -60,7 +60,8 @@ class AgentTest : public testing::Test {
 
   std::string LineAfterWarnings() {
     std::string line = agent_->ReadLine();
-    for (; line.find("warning: ") != std::string::npos; line = agent_->ReadLine()) warnings_.push_back(line);
+    for (; line.find("warning: ") != std::string::npos; line = agent_->ReadLine())
+      warnings_.push_back(line);
     return line;
   }
 

@@ -32,7 +32,8 @@ class ConfineTest : public AgentTest {
     OrThrow(WriteFile(token_, kToken));
     setenv("FERRY_TOKEN", kToken, 1);
     setenv("OTHER_PASSWORD", kToken, 1);
-    const FileDescriptor inherited(fcntl(FileDescriptor(open(token_.c_str(), O_RDONLY)).get(), F_DUPFD, 100));
+    const FileDescriptor inherited(
+        fcntl(FileDescriptor(open(token_.c_str(), O_RDONLY)).get(), F_DUPFD, 100));
     StartWith({});
     for (const std::string& note : OrThrow(server_->ListDevices()).notes) {
       if (!note.starts_with("workers are not fully confined")) continue;
@@ -57,14 +58,17 @@ class ConfineTest : public AgentTest {
     std::vector<int64_t> words(call.begin(), call.end());
     words.resize(call.size() + (text.size() / 8) + 1);
     std::memcpy(&words[call.size()], text.c_str(), text.size());
-    const std::vector<Tensor> inputs = {Tensor::FromInts(DType::kInt64, {std::ssize(words)}, words)};
+    const std::vector<Tensor> inputs = {
+        Tensor::FromInts(DType::kInt64, {std::ssize(words)}, words)};
     FERRY_ASSIGN_OR_RETURN(const RunResult result, module_->Run(inputs, {}));
     return static_cast<int>(result.outputs[0].DoubleAt(0));
   }
   int Open(const std::string& path, int flags = O_RDONLY) {
     return OrThrow(Try({SYS_openat, AT_FDCWD, kText, flags, 0600}, path));
   }
-  std::string OfWorker(const char* file) { return absl::StrFormat("/proc/%d/%s", Workers().at(0), file); }
+  std::string OfWorker(const char* file) {
+    return absl::StrFormat("/proc/%d/%s", Workers().at(0), file);
+  }
 
   TemporaryFolder files_;
   const std::string token_ = files_ / "token";
@@ -106,7 +110,8 @@ TEST_F(ConfineTest, AWorkerKeepsToItsMemory) {
   StartWith({"--max-worker-memory", "200M"});
   Module greedy = AddModule({1});
   greedy.manifest.mutable_variants(0)->mutable_buffers(3)->set_bytes("400000000");
-  ExpectError(Load(greedy)->Run(Floats({1}), {}), absl::StatusCode::kResourceExhausted, {"out of memory"});
+  ExpectError(Load(greedy)->Run(Floats({1}), {}), absl::StatusCode::kResourceExhausted,
+              {"out of memory"});
   ExpectServing();
 }
 
