@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(TensorFerry VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FERRY_BUILD_TESTS "Build the C++ tests" ON)
+set(FERRY_SANITIZE "" CACHE STRING "What to give -fsanitize=, as address,undefined")
 set(FERRY_PART "" CACHE STRING "Build only the 'agent' or the 'runtime', for a device")
 
 include(cmake/toolchain.cmake)
@@ -21,6 +22,9 @@ add_subdirectory(device_agents)
 add_subdirectory(rpc)
 add_subdirectory(server)
 add_subdirectory(client)
+if(NOT SKBUILD)
+  include(cmake/package.cmake)
+endif()
 
 if(FERRY_BUILD_TESTS)
   enable_testing()

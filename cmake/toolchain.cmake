@@ -20,6 +20,13 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 # Every file gets -pthread, as some must, so that all can share precompiled headers.
 add_compile_options(-pthread -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 
+if(FERRY_SANITIZE)
+  add_compile_options(-fsanitize=${FERRY_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${FERRY_SANITIZE})
+endif()
+# Later versions name some templates otherwise than GCC, which built the system's libraries.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fclang-abi-compat=17>)
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # The base directory lets checkouts in different places share one cache. The rest lets it cache

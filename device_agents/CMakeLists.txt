@@ -86,6 +86,15 @@ find_path(DLPACK_HEADERS dlpack/dlpack.h REQUIRED)
 ferry_library(ferry_c_api SOURCES c_api/dlpack.cc c_api/ferry.cc PRIVATE ferry_hash ferry_runtime)
 target_include_directories(ferry_c_api SYSTEM PUBLIC ${DLPACK_HEADERS})
 
+# The C API on the system's own libraries. cmake/device/runtime.cmake makes one that needs none.
+if(NOT FERRY_PART AND NOT SKBUILD)
+  add_library(ferry_shared SHARED $<TARGET_OBJECTS:ferry_c_api>)
+  target_link_libraries(ferry_shared PRIVATE ferry_hash ferry_runtime)
+  target_link_options(ferry_shared PRIVATE LINKER:--exclude-libs,ALL)
+  set_target_properties(ferry_shared PROPERTIES OUTPUT_NAME ferry SOVERSION 0 LINKER_LANGUAGE CXX)
+  install(TARGETS ferry_shared LIBRARY DESTINATION lib)
+endif()
+
 if(NOT FERRY_PART STREQUAL runtime)
   add_subdirectory(agent)
 endif()

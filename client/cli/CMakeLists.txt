@@ -3,6 +3,7 @@ add_executable(ferry
   bench_served.cc
   calibrate.cc
   compile.cc
+  completion.cc
   console.cc
   devices.cc
   history.cc

@@ -2,9 +2,11 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <functional>
 
 #include "absl/strings/numbers.h"
 #include "client/cli/commands.h"
+#include "client/cli/completion.h"
 #include "client/cli/interrupt.h"
 #include "client/fleet.h"
 #include "common/exit_status.h"
@@ -14,7 +16,7 @@
 namespace ferry::cli {
 namespace {
 
-using Command = void (*)(const Flags&, Console&);
+using Command = std::function<void(const Flags&, Console&)>;
 
 CLI::Validator AboveZero() {
   const auto check = [](const std::string& text) -> std::string {
@@ -157,7 +159,7 @@ class CommandBuilder {
 
 // Adds commands under `app`. Parsing sets `chosen` and `flags`.
 auto Adder(CLI::App& app, Flags& flags, Command& chosen) {
-  return [&](const char* name, Command command, const char* help, const char* examples) {
+  return [&](const char* name, const Command& command, const char* help, const char* examples) {
     CLI::App& subcommand = *app.add_subcommand(name, help)->group("Commands");
     subcommand.footer(std::string("Examples:\n") + examples);
     subcommand.callback([&chosen, command] { chosen = command; });
@@ -412,6 +414,33 @@ void AddTokenCommands(CLI::App& app, Flags& flags, Command& chosen) {
   revoke.Server();
 }
 
+void ListWords(const CLI::App& app, const std::string& after, std::vector<Completion>& all) {
+  Completion own = {after};
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) own.flags.push_back("--" + name);
+  }
+  for (const CLI::App* command : app.get_subcommands({})) {
+    own.commands.push_back(command->get_name());
+    ListWords(*command, after + " " + command->get_name(), all);
+  }
+  all.push_back(own);
+}
+
+void AddCompletionCommand(CLI::App& app, Flags& flags, Command& chosen) {
+  const auto print = [&app](const Flags& given, Console& console) {
+    std::vector<Completion> completions;
+    ListWords(app, "", completions);
+    console.Result(CompletionScript(given.ids.front(), completions));
+  };
+  Adder(app, flags, chosen)("completion", print,
+                            "Print a script that completes ferry's words in a shell",
+                            "  source <(ferry completion bash)\n"
+                            "  ferry completion fish > ~/.config/fish/completions/ferry.fish")
+      .Ids("SHELL", "bash, zsh or fish")
+      ->expected(1)
+      ->allow_extra_args(false);
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Compiles tensor graphs to native code, and runs and times them on devices.",
                "ferry");
@@ -432,6 +461,7 @@ int Main(int argc, char** argv) {
   AddServerCommands(app, flags, command);
   AddServingCommands(app, flags, command);
   AddTokenCommands(app, flags, command);
+  AddCompletionCommand(app, flags, command);
 
   Console console;
   try {
