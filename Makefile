@@ -4,6 +4,10 @@
 #   make test     run the C++ tests, then the Python tests
 #   make test-boards   run every test of emulated boards, of which `make test` runs a quick part
 #   make test-pytorch  check operators and whole models' gradients against PyTorch, which it installs
+#   make test-pip      install the Python package in clean environments, beside its usual neighbours
+#   make test-address, make test-thread    the tests under sanitizers
+#   make fuzz     run libFuzzer on each reader for SECONDS, then try 10,000 damaged files
+#   make soak     20 minutes of mixed clients and random kills
 #   make agent ARCH=aarch64|armv7|x86-64              the one-file agent, in dist/ARCH/
 #   make runtime ARCH=aarch64|armv7|riscv64|x86-64    the embedded runtime; GPUS=1 adds the GPUs
 #   make packages       .deb packages of the agent and the host programs, in dist/packages/
@@ -28,8 +32,8 @@ BUILD_PACKAGES := \
   spirv-tools chromium-common ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd \
   dpkg-dev libdlpack-dev libexif-dev libjpeg-dev libpng-dev libsqlite3-dev qemu-user \
   libcpp-httplib-dev libpq-dev libseccomp-dev prometheus-cpp-dev
-TEST_PACKAGES := chromium chromium-driver curl iproute2 libnss-wrapper libwrap0 nftables \
-  openssh-client
+TEST_PACKAGES := chromium chromium-driver curl fish iproute2 libnss-wrapper libwrap0 nftables \
+  openssh-client zsh
 # The validators of deploy/. Neither starts a service, and Compose needs no Docker engine for that.
 TEST_PACKAGES += docker-compose systemd
 LINT_PACKAGES := clang-format-19 clang-tidy-22
@@ -39,8 +43,8 @@ VENV := $(CURDIR)/.venv
 IN_BUILD := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python"
 CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h'))
 
-.PHONY: all demo test test-boards test-pytorch boards bench bench-peers lint docs format clean configure build-packages \
-  lint-packages
+.PHONY: all demo test test-boards test-pytorch test-pip soak boards bench bench-peers lint docs \
+  format clean configure build-packages lint-packages
 
 all: configure
 	cmake --build build -j $(JOBS)
@@ -62,6 +66,13 @@ test-boards: all boards
 test-pytorch: all .venv/benchmarks.installed
 	$(IN_BUILD) "$(VENV)/bin/python" -m pytest -m pytorch tests/ops
 	$(IN_BUILD) "$(VENV)/bin/python" -m benchmarks.gradients
+
+test-pip: all
+	$(IN_BUILD) "$(VENV)/bin/python" -m pytest -m pip tests/packaging
+
+soak: all
+	@sh cmake/install_packages.sh curl
+	FERRY_TEST_SOAK_SECONDS=1200 $(IN_BUILD) "$(VENV)/bin/python" -m pytest -s tests/faults/test_kills.py
 
 # What the quick tests run, beside the build. sshd and PostgreSQL are only unpacked, as installing
 # them would start them.
@@ -121,3 +132,4 @@ lint-packages: build-packages
 
 include cmake/device/device.mk
 include deploy/packages.mk
+include tests/sanitizers.mk

@@ -6,6 +6,12 @@ import subprocess
 import pytest
 
 HUB = "10.70.0.1"
+UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
+
+
+def require_namespaces():
+    if subprocess.run([*UNSHARE, "true"]).returncode != 0:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no user namespaces here")
 
 
 class Machine:
@@ -38,11 +44,9 @@ class Machine:
 
 class Network:
     def __init__(self, lab):
-        unshare = ["unshare", "--user", "--map-root-user", "--net"]
-        if subprocess.run([*unshare, "true"]).returncode != 0:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("no user namespaces here")
+        require_namespaces()
         self.lab = lab
-        self.hub = Machine(lab, *unshare)
+        self.hub = Machine(lab, *UNSHARE)
         self.hub.run("ip", "address", "add", HUB, "dev", "lo")
         self.cables = 0
 

@@ -15,6 +15,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 import ferry
 from tests.client import models
+from tests.faults.processes import workers_of
 from tests.server.lab import NO_GPUS, eventually
 
 ROLES = {"agent", "user", "inference", "admin"}
@@ -176,21 +177,18 @@ def test_revoking_ends_a_running_call_and_an_idle_session(lab, server, cli):
         idle.run(None, {"x": models.random(1, 33)})
 
 
-def children(pid):
-    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-
-
 def workers(lab):
     for program in lab.programs:
         if program.process.args[0] == "ferry-agent" and program.process.returncode is None:
-            yield from children(children(program.process.pid)[0])
+            yield from workers_of(program)
 
 
 def test_a_worker_does_not_inherit_the_token(lab, server):
     session = ferry.Session(models.dense().SerializeToString())
     (worker,) = workers(lab)
     environment = Path(f"/proc/{worker}/environ").read_bytes()
-    assert b"FERRY_TOKEN=\0" in environment
+    assert b"PATH=" in environment
+    assert b"FERRY_TOKEN" not in environment
     del session
 
 
