@@ -1,6 +1,6 @@
 """Makes a model's int8 file with ONNX Runtime's own quantiser.
 
-Run it as `python -m benchmarks.quantise NAME PATH`. NAME is a model's and a form's, joined by a dot.
+Run it as `python -m benchmarks.quantise NAME PATH`. NAME is MODEL.FORM.
 """
 
 import sys

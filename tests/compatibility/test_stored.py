@@ -1,4 +1,4 @@
-"""What users stored with each release. A folder of stored/ never changes; a new format gets another.
+"""What users stored with each release. No folder of stored/ changes; new formats get another.
 
 Each has a module of models.dense() for six targets, and its graph as text; a hub's database, with a
 token, an agent, a baseline, a profile and a served model; and the records of a tuning.

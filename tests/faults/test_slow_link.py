@@ -12,10 +12,7 @@ def test_a_slow_link_that_loses_packets_gives_right_answers(lab, heavy):
     require_namespaces()
     site = Machine(lab, *UNSHARE)
     site.run("ip", "link", "set", "lo", "mtu", "1500", "gso_max_size", "1500")
-    site.run(
-        *["tc", "qdisc", "add", "dev", "lo", "root", "tbf"],
-        *"rate 50mbit burst 32k latency 200ms".split(),
-    )
+    site.run("sh", "-c", "tc qdisc add dev lo root tbf rate 50mbit burst 32k latency 200ms")
     site.run("nft", "add table inet t; add chain inet t c { type filter hook input priority 0; }")
     site.run("nft", "add rule inet t c numgen random mod 100 == 0 counter drop")
     lab.address = "127.0.0.1:7070"

@@ -19,7 +19,8 @@ for name in sys.argv[2:]:
 import ferry, grpc, numpy as np, onnx, onnxruntime, torch
 
 assert ferry.__file__.startswith(sys.prefix)
-agent = subprocess.Popen(["ferry-agent", "--listen", "127.0.0.1:0"], stdout=subprocess.PIPE, text=True)
+command = ["ferry-agent", "--listen", "127.0.0.1:0"]
+agent = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 try:
     address = agent.stdout.readline().split()[-1]
     channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
