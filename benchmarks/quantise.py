@@ -13,7 +13,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 from benchmarks import models
 
-FORMS = ("qdq", "operators", "dynamic")
+STATIC_FORMS = {"qdq": QuantFormat.QDQ, "operators": QuantFormat.QOperator}
 
 
 class Samples(quantization.CalibrationDataReader):
@@ -39,7 +39,7 @@ def quantise(model: models.Model, form: str, path: Path) -> None:
             prepared,
             path,
             Samples(model),
-            QuantFormat.QDQ if form == "qdq" else QuantFormat.QOperator,
+            STATIC_FORMS[form],
             per_channel=True,
             activation_type=QuantType.QUInt8,
             weight_type=QuantType.QInt8,

@@ -33,6 +33,8 @@ ferry_proto(ferry_profile_proto profile ferry_device_proto)
 ferry_proto(ferry_hub_proto hub_service ferry_service_proto ferry_profile_proto)
 ferry_proto(ferry_worker_proto worker ferry_service_proto)
 
+ferry_library(ferry_bounded_parse SOURCES bounded_parse.cc PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+
 # ferry_grpc(LIBRARY NAME MESSAGES): the server's side of the services of NAME.proto. It is apart from
 # the messages, so that only the files that speak gRPC include it.
 function(ferry_grpc library name messages)
@@ -40,11 +42,12 @@ function(ferry_grpc library name messages)
   add_custom_command(
     OUTPUT ${outputs}
     COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --grpc_out=${generated}
+            --grpc_opt=additional_header_includes=proto/bounded_parse.h
             --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
             ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
     DEPENDS ${name}.proto)
   add_library(${library} STATIC ${outputs})
-  target_link_libraries(${library} PUBLIC ${messages} gRPC::grpc++)
+  target_link_libraries(${library} PUBLIC ${messages} ferry_bounded_parse)
 endfunction()
 
 ferry_grpc(ferry_service_grpc device_service ferry_service_proto)

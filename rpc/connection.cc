@@ -56,8 +56,7 @@ Error Unreachable(const ConnectOptions& options, const std::string& cause) {
   } else if (!options.credentials.tls.empty()) {
     cure =
         "check that it uses TLS, that its certificate is from --tls-ca, names this host and has "
-        "not "
-        "expired, and whether it needs a --tls-cert from its clients";
+        "not expired, and whether it needs a --tls-cert from its clients";
   }
   return {absl::StatusCode::kUnavailable,
           absl::StrFormat("cannot reach a server at %s (%s); %s", options.address, cause, cure)};

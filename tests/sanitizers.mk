@@ -4,7 +4,17 @@ SECONDS ?= 600
 SANITIZE_address := address,undefined,fuzzer-no-link
 SANITIZE_thread := thread
 
-SANITIZED := ASAN_SYMBOLIZER_PATH=/usr/bin/llvm-symbolizer-19
+PROGRAM_TESTS := tests/server tests/serving tests/faults/test_kills.py
+
+# $(call sanitized,KIND,COMMAND) runs it with that build's programs. A daemon's report would go
+# unseen, so every report goes to a file, and any file fails the command.
+define sanitized
+rm -f build/$1/report.*; \
+  export PATH="$(CURDIR)/build/$1/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python" \
+    $(foreach tool,ASAN UBSAN TSAN,$(tool)_OPTIONS="log_path=$(CURDIR)/build/$1/report:$(SYMBOLS)"); \
+  $2; status=$$?; ! cat build/$1/report.* 2>/dev/null && exit $$status
+endef
+SYMBOLS := external_symbolizer_path=/usr/bin/llvm-symbolizer-19
 
 .PHONY: fuzz test-address test-thread
 
@@ -14,7 +24,19 @@ sanitizer-%: build-packages
 	  -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
 	  -DCMAKE_DISABLE_FIND_PACKAGE_nanobind=ON
 
+# The Python package has no sanitizer, so these are the tests that drive the programs.
+test-address: all boards sanitizer-address
+	cmake --build build/address -j $(JOBS)
+	$(call sanitized,address,ctest --test-dir build/address -j $(JOBS) --output-on-failure)
+	$(call sanitized,address,"$(VENV)/bin/python" -m pytest $(PROGRAM_TESTS))
+
+THREAD_TESTS := agent_test rpc_test runtime_test
+test-thread: all boards sanitizer-thread
+	cmake --build build/thread -j $(JOBS) --target $(THREAD_TESTS)
+	$(call sanitized,thread,(for test in $(THREAD_TESTS); do build/thread/tests/$$test || exit; done))
+	$(call sanitized,thread,"$(VENV)/bin/python" -m pytest $(PROGRAM_TESTS))
+
 fuzz: all sanitizer-address
 	cmake --build build/address -j $(JOBS) --target fuzzer
-	$(SANITIZED) $(IN_BUILD) "$(VENV)/bin/python" -m tests.fuzz.run --seconds $(SECONDS) --jobs $(JOBS) $(ARGS)
+	ASAN_OPTIONS=$(SYMBOLS) $(IN_BUILD) "$(VENV)/bin/python" -m tests.fuzz.run --seconds $(SECONDS) --jobs $(JOBS) $(ARGS)
 	cd build && $(IN_BUILD):"$(CURDIR)" "$(VENV)/bin/python" -m tests.fuzz.damage 10000

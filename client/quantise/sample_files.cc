@@ -139,11 +139,13 @@ class SampleFiles {
     columns_.clear();
     taken_ = 0;
     count_ = 1;
+    bool has_elements = false;
     for (auto& [name, array] : arrays) {
       // numpy.savez calls an array that was given no name "arr_0".
       const bool has_no_name =
           arrays.size() == 1 && name == "arr_0" && FindPort(inputs_, name) == nullptr;
       const Port& input = has_no_name ? OnlyInput(inputs_) : InputNamed(inputs_, name);
+      has_elements = has_elements || std::ranges::count(array.dims(), 0) == 0;
       const int64_t count =
           columns_.try_emplace(input.name, std::move(array), input, inputs_).first->second.count();
       if (count == 0) Fail("the array \"%s\" is empty; save at least one sample", name);
@@ -153,6 +155,7 @@ class SampleFiles {
       }
       count_ = std::max(count_, count);
     }
+    if (count_ > 1 && !has_elements) Fail("its samples hold no values; save real inputs");
   }
 
   // An input that takes several images at once gets this one in every place.

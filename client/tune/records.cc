@@ -108,8 +108,7 @@ TuningRecords ReadTuningFile(const fs::path& file) {
   } catch (const Json::exception&) {
     Fail(
         "%s is damaged, or holds no tuning records; export it again, or start afresh with `ferry "
-        "tune "
-        "--reset`",
+        "tune --reset`",
         file.string());
   }
 }

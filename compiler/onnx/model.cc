@@ -40,6 +40,8 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
 // The tag of ModelProto.ir_version, which writers put first.
 constexpr char kModelTag = '\x08';
 
+constexpr size_t kMaxPortBytes = 1 << 20;
+
 std::string DomainOf(const std::string& spelling) { return spelling == "ai.onnx" ? "" : spelling; }
 
 StoredTensor NoteLocations(StoredTensor tensor, Model& model) {
@@ -112,11 +114,19 @@ void AddNodes(const std::vector<Bytes>& messages, ModelGraph& graph, Model& mode
   for (const Bytes& message : messages) AddNode(message, graph, model, depth);
 }
 
-ModelPort ParsePort(const onnx::ValueInfoProto& proto) {
+ModelPort ParsePort(const Bytes& message) {
+  // Its dimensions take far more memory than they do in the file.
+  if (message.size() > kMaxPortBytes)
+    Fail("an input or output is described in over %d bytes; shorten its description",
+         kMaxPortBytes);
+  onnx::ValueInfoProto proto;
+  ParseAllBut({}, message, proto);
   const onnx::TypeProto::Tensor& type = proto.type().tensor_type();
   ModelPort port{proto.name(), proto.type().has_tensor_type() || proto.type().ByteSizeLong() == 0,
                  type.elem_type()};
   if (!type.has_shape()) return port;
+  if (type.shape().dim_size() > kMaxRank)
+    Fail("\"%s\" has %d axes, and the limit is %d", port.name, type.shape().dim_size(), kMaxRank);
   // What exporters write for a size that they do not know. Two of these need not be equal.
   constexpr auto kPlaceholders = std::to_array<std::string_view>({"", "?", "-1", "None"});
   port.shape.emplace();
@@ -133,9 +143,12 @@ void ParseGraph(const Bytes& message, ModelGraph& graph, Model& model, int depth
   constexpr int kNodes = GraphProto::kNodeFieldNumber;
   constexpr int kDense = GraphProto::kInitializerFieldNumber;
   constexpr int kSparse = GraphProto::kSparseInitializerFieldNumber;
+  constexpr int kInputs = GraphProto::kInputFieldNumber;
+  constexpr int kOutputs = GraphProto::kOutputFieldNumber;
   constexpr int kUnread = GraphProto::kValueInfoFieldNumber;
   GraphProto proto;
-  FieldViews views = ParseAllBut({kNodes, kDense, kSparse, kUnread}, message, proto);
+  FieldViews views =
+      ParseAllBut({kNodes, kDense, kSparse, kInputs, kOutputs, kUnread}, message, proto);
   const auto add_initializer = [&](const StoredTensor& tensor) {
     if (!graph.initializers.emplace(tensor.name(), NoteLocations(tensor, model)).second) {
       Fail("two initializers are named \"%s\"", tensor.name());
@@ -144,12 +157,11 @@ void ParseGraph(const Bytes& message, ModelGraph& graph, Model& model, int depth
   for (const Bytes& tensor : views[kDense]) add_initializer(StoredTensor::Dense(tensor));
   for (const Bytes& tensor : views[kSparse]) add_initializer(StoredTensor::Sparse(tensor));
   AddNodes(views[kNodes], graph, model, depth);
-  for (const onnx::ValueInfoProto& input : proto.input()) {
-    if (!graph.initializers.contains(input.name())) graph.inputs.push_back(ParsePort(input));
+  for (const Bytes& input : views[kInputs]) {
+    ModelPort port = ParsePort(input);
+    if (!graph.initializers.contains(port.name)) graph.inputs.push_back(std::move(port));
   }
-  for (const onnx::ValueInfoProto& output : proto.output()) {
-    graph.outputs.push_back(ParsePort(output));
-  }
+  for (const Bytes& output : views[kOutputs]) graph.outputs.push_back(ParsePort(output));
 }
 
 void AddFunction(const Bytes& message, Model& model) {

@@ -48,6 +48,9 @@ class Scope {
   // Applies a routine that finds a "count".
   Values Count(std::string_view routine, const Values& inputs, Attrs attrs = {});
 
+  // Counts trips of a loop that are to be written out, and gives those of the whole model so far.
+  int64_t AddUnrolledTrips(int64_t trips) { return root_->unrolled_trips_ += trips; }
+
   // Records that a branch was chosen for sizes that are not known, so that a later error may be due
   // to the choice.
   void NoteGuess() { root_->has_guessed_ = true; }
@@ -63,7 +66,8 @@ class Scope {
 
   Scope* outer_;
   Scope* root_;
-  int64_t symbols_ = 0;  // How many have been made; counted by the root alone.
+  int64_t symbols_ = 0;         // How many have been made; counted by the root alone.
+  int64_t unrolled_trips_ = 0;  // Likewise.
   int64_t first_symbol_;
   bool has_guessed_ = false;
   Graph graph_;

@@ -6,6 +6,9 @@
 
 namespace ferry {
 
+// The most products of bytes that an int32 is sure to hold, and so that run in integers.
+inline constexpr int64_t kDeepestProduct = INT32_MAX / (255 * 255);
+
 // The least and greatest values of an integer type of up to 32 bits.
 int64_t LeastOf(DType dtype);
 int64_t GreatestOf(DType dtype);

@@ -16,8 +16,7 @@
 namespace ferry {
 namespace {
 
-// More products of bytes, or more 16-bit terms, might overflow an int32.
-constexpr int64_t kDeepestProduct = INT32_MAX / (255 * 255);
+// More 16-bit terms might overflow an int32.
 constexpr int64_t kLongestSum = INT32_MAX / 65535;
 // Enough for a bias, a residual and both sides of a clip.
 constexpr int kDeepestFold = 6;

@@ -50,6 +50,12 @@ Grid GridOver(double low, double high) {
 
 Distribution::Distribution(int axis) : axis_(axis), bins_(size_t{1} << (32 - kDroppedBits)) {}
 
+Distribution Distribution::OfRangeAlone() {
+  Distribution small;
+  small.bins_ = std::vector<int64_t>();
+  return small;
+}
+
 void Distribution::Add(const Tensor& tensor) {
   if (tensor.elements() == 0) return;
   count_ += tensor.elements();
@@ -61,7 +67,7 @@ void Distribution::Add(const Tensor& tensor) {
     for (Channel& channel : channels_) {
       Channel seen = channel;
       for (const float x : rest.first(run)) {
-        ++bins_[std::bit_cast<uint32_t>(x) >> kDroppedBits];
+        if (!bins_.empty()) ++bins_[std::bit_cast<uint32_t>(x) >> kDroppedBits];
         seen = {std::min(seen.low, x), std::max(seen.high, x), seen.sum + x,
                 seen.squares + double{x} * x};
       }

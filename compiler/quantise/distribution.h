@@ -34,6 +34,8 @@ class Distribution {
 
   // With an `axis` that is not negative, it also keeps figures for each channel along that.
   explicit Distribution(int axis = -1);
+  // One that takes a few bytes, and so has no grid.
+  static Distribution OfRangeAlone();
 
   // Takes float32.
   void Add(const Tensor& tensor);
@@ -44,6 +46,7 @@ class Distribution {
     return static_cast<double>(count_) / static_cast<double>(channels_.size());
   }
   bool is_finite() const;
+  bool has_grid() const { return is_finite() && !bins_.empty(); }
   // Of all the channels together.
   Channel whole() const;
   const std::vector<Channel>& channels() const { return channels_; }

@@ -8,12 +8,10 @@
 
 #include "common/status.h"
 #include "compiler/graph/builder.h"
+#include "compiler/ops/quantised.h"
 
 namespace ferry::quantise {
 namespace {
-
-// The most products of bytes that an int32 is sure to hold, and so that run in integers.
-constexpr int64_t kLongestSum = INT32_MAX / (255 * 255);
 
 // Those of its regions too.
 std::vector<const Node*> AllNodes(const Graph& graph) {
@@ -49,7 +47,7 @@ std::string WhatRulesOut(const Node& node) {
   }
   const Dims& dims = weights->dims();
   const int64_t terms = node.Is("conv") ? weights->elements() / dims[0] : dims.end()[-2];
-  if (terms > kLongestSum) return absl::StrFormat("a sum of its %d terms may overflow", terms);
+  if (terms > kDeepestProduct) return absl::StrFormat("a sum of its %d terms may overflow", terms);
   return "";
 }
 
@@ -70,8 +68,7 @@ void Patterns::RequireMatches(const Graph& graph) const {
     const auto layer = std::ranges::find_if(named, [](const Node* node) { return IsLayer(*node); });
     Fail(
         "the pattern \"%s\", to keep in float, matches no node; it must match a whole name%s, and "
-        "* "
-        "stands for any text",
+        "* stands for any text",
         pattern, layer == named.end() ? "" : ", such as \"" + (*layer)->origins.back() + "\"");
   }
 }

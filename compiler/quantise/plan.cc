@@ -90,10 +90,14 @@ Plan::Plan(Graph model, const std::vector<std::string>& keep_float) : keep_float
   for (const Layer& layer : layers_) {
     if (layer.in_integers()) observe(layer.input(), layer.channel_axis());
   }
-  for (const Value& input : Values(observed_)) {
-    for (const Value& part : ConcatParts(input)) observe(part, -1);
-  }
+  const Values inputs = observed_;
   for (const Value& shortcut : Shortcuts(graph_, layers_)) observe(shortcut, -1);
+  for (const Value& input : inputs) {
+    for (const Value& part : ConcatParts(input)) {
+      if (distributions_.emplace(part, Distribution::OfRangeAlone()).second)
+        observed_.push_back(part);
+    }
+  }
 }
 
 Graph Plan::Observer() const {
@@ -116,7 +120,7 @@ void Plan::ChooseGrids() {
     if (layer.in_integers()) ++readers[layer.input()];
   }
   for (const auto& [value, seen] : distributions_) {
-    if (seen.is_finite()) grids_[value] = seen.BestGrid();
+    if (seen.has_grid()) grids_[value] = seen.BestGrid();
   }
   for (const Layer& layer : layers_) {
     if (!layer.in_integers()) continue;

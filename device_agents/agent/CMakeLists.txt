@@ -4,6 +4,7 @@ ferry_library(ferry_agent
     channel.cc
     confine/confine.cc
     confine/files.cc
+    confine/inheritance.cc
     confine/system_calls.cc
     data_folder.cc
     device_queue.cc

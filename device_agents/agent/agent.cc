@@ -1,5 +1,6 @@
 #include "device_agents/agent/agent.h"
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -44,9 +45,14 @@ proto::ListDevicesReply Offer(const std::string& name, Spawner& spawner) {
   self.set_name(name);
   *self.mutable_versions() = OwnVersions();
   self.set_online(true);
-  for (const std::string& kind : LocalKinds()) all.MergeFrom(FindDevices(spawner, kind));
-  for (const std::string& note : all.notes()) {
-    if (note.starts_with(kUnconfinedNote)) Log("warning: " + note);
+  for (const std::string& kind : LocalKinds()) {
+    const proto::ListDevicesReply found = FindDevices(spawner, kind);
+    all.mutable_devices()->MergeFrom(found.devices());
+    for (const std::string& note : found.notes()) {
+      if (std::ranges::count(all.notes(), note) != 0) continue;
+      all.add_notes(note);
+      if (note.starts_with(kUnconfinedNote)) Log("warning: " + note);
+    }
   }
   return all;
 }

@@ -141,7 +141,7 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
       ->capture_default_str();
   std::string worker_memory;
   app.add_option("--max-worker-memory", worker_memory,
-                 "The most memory for one loaded module and its runs (default: the machine's)")
+                 "The most private memory for one module and its runs (default: the machine's)")
       ->type_name("SIZE");
   const auto limit = [&](const char* name, int& value, const char* help) {
     app.add_option(name, value, absl::StrFormat("%s (default: %d)", help, value))
@@ -184,6 +184,7 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
     flags.data_dir = flags.cache_dir.empty() ? FolderUnder(DataRoot()) : flags.cache_dir;
   }
   if (flags.cache_dir.empty()) flags.cache_dir = FolderUnder(CacheRoot());
+  flags.confinement.secrets = {flags.token_file, flags.tls.key, flags.data_dir};
   flags.cache_bytes = ParseByteSize("--cache-size", cache_size);
   flags.input_limit_bytes = ParseByteSize("--max-input-size", max_input_size);
   flags.confinement.memory_bytes = worker_memory.empty()

@@ -58,8 +58,8 @@ void ServeOnPort(const AgentFlags& flags, Spawner& spawner, const sigset_t& sign
   if (!flags.tls.empty()) tls.emplace(flags.tls);
   TokenFile tokens(flags.data_dir, flags.name);
   // Through a tunnel, ssh has decided who may call.
-  Access access =
-      flags.tunnelled ? Access() : Access(tokens, ReadToken(flags.token_file), flags.max_rate);
+  Access access = flags.tunnelled ? Access(flags.max_rate)
+                                  : Access(tokens, ReadToken(flags.token_file), flags.max_rate);
   const bool guarded = tls && !access.is_open();
   const ListenAddress address =
       OrThrow(ListenAddress::Check(flags.listen, guarded || flags.insecure));

@@ -9,6 +9,7 @@
 
 #include "common/status.h"
 #include "device_agents/agent/channel.h"
+#include "device_agents/agent/confine/inheritance.h"
 #include "device_agents/runtime/devices.h"
 #include "device_agents/runtime/selector.h"
 #include "device_agents/runtime/watchdog.h"
@@ -57,10 +58,12 @@ class Worker {
 
   void ListDevices(const std::string& kind) {
     FoundDevices found = LocalDevices(kind, flags_.name, flags_.labels, flags_.cpu);
-    // To learn what the system allows. A driver is left free, as it may have to make its devices.
-    for (const std::string& gap :
-         kind == "cpu" ? Confine(kind, flags_.confinement) : std::vector<std::string>())
-      found.notes.push_back(kUnconfinedNote + gap);
+    // To learn what the system allows. Until now a driver was free, as it may have to make its
+    // devices.
+    if (!found.devices.empty()) {
+      for (const std::string& gap : Confine(kind, flags_.confinement))
+        found.notes.push_back(kUnconfinedNote + gap);
+    }
     proto::WorkerReply reply;
     proto::ListDevicesReply& list = *reply.mutable_devices();
     for (const auto& device : found.devices) *list.add_devices() = device->info();

@@ -1,10 +1,13 @@
 """Each of these is refused by name; docs/limits.md lists them all."""
 
+import re
 import struct
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
+from onnx import helper
 
 import ferry
 from tests.client import models
@@ -76,3 +79,49 @@ def test_calls_past_the_rate_get_429_or_resource_exhausted(lab):
         assert "2 calls a second" in eventually(over_grpc)
     eventually(lambda: clients.curl(hub, "/v2")[0] == 429)
     eventually(lambda: clients.curl(hub, "/v2")[0] == 200)
+
+
+def doubling_functions(name):
+    def call(i, source, target):
+        op = f"F{i}" if i else "Relu"
+        return helper.make_node(op, [source], [target], name, domain="own" if i else "")
+
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("own", 1)]
+    vector = ("float32", [1])
+    depth = 22 if len(name) < 10 else 16
+    model = models.model([call(depth, "x", "y")], {"x": vector}, {"y": vector})
+    model.opset_import.append(opsets[1])
+    for i in range(depth):
+        nodes = [call(i, "x", "t"), call(i, "t", "y")]
+        model.functions.append(
+            helper.make_function("own", f"F{i + 1}", ["x"], ["y"], nodes, opsets)
+        )
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("f", "1000000 nodes"), ("f" * 10_000, "128 MiB")], ids=["nodes", "names"]
+)
+def test_functions_that_expand_to_too_much(name, message):
+    with pytest.raises(ferry.Error, match=f"functions come to more than {message}"):
+        ferry.compile(doubling_functions(name))
+
+
+@pytest.mark.parametrize(("axes", "message"), [(17, "limit is 16"), (10**6, "over 1048576 bytes")])
+def test_an_input_with_too_many_axes(axes, message):
+    port = field(1, b"z") + field(2, field(1, field(2, field(1, b"") * axes)))
+    with pytest.raises(ferry.Error, match=message):
+        ferry.compile(models.dense().SerializeToString() + field(7, field(11, port)))
+
+
+def test_a_message_that_decodes_to_too_much_ends_only_its_call(lab):
+    hub = lab.start_hub()
+    with grpc.insecure_channel(hub.address, clients.DIRECT) as channel:
+        infer = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+        with pytest.raises(grpc.RpcError):
+            infer(field(5, b"") * 30_000_000)
+        session = channel.stream_stream("/ferry.proto.DeviceService/Session")
+        assert list(session(iter([field(4, field(1, b"") * 30_000_000)]))) == []
+    status = Path(f"/proc/{hub.process.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 1 << 20
+    assert lab.devices() == {}

@@ -2,12 +2,14 @@
 
 import io
 import json
+import random
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 import ferry
 from tests.client import models
@@ -15,11 +17,46 @@ from tests.client import models
 KEPT = Path(__file__).parent / "inputs"
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 DIGITS = Path(__file__).parents[2] / "examples/digits/digits.onnx"
+EXTREMES = [0, -1, 1, 17, 2**16, 2**31 - 1, 2**31, 2**32, 2**62, 2**63 - 1, -(2**63)]
 
 
 def onnx_models(every=1):
     files = [DIGITS, *sorted(CASES.glob("*/model.onnx"))[::every]]
     return [file.read_bytes() for file in files if file.stat().st_size < 1 << 15]
+
+
+def with_extremes(case, chance):
+    """The model of a case, with its integer inputs as constants and some numbers at their extremes.
+
+    A fuzzer seldom makes those, as a longer number changes the length of every message around it.
+    """
+    model = onnx.load(case / "model.onnx")
+    graph = model.graph
+
+    def maybe(number):
+        return chance.choice(EXTREMES) if chance.random() < odds else number
+
+    odds = chance.choice([0.05, 0.2, 0.5])
+    for i, port in enumerate(graph.input):
+        if port.type.tensor_type.elem_type == onnx.TensorProto.INT64:
+            given = numpy_helper.to_array(onnx.load_tensor(case / f"test_data_set_0/input_{i}.pb"))
+            values = np.int64([maybe(v) for v in given.flat]).reshape(given.shape)
+            graph.initializer.append(numpy_helper.from_array(values, port.name))
+        for dim in port.type.tensor_type.shape.dim if chance.random() < 0.4 else ():
+            dim.dim_value = maybe(dim.dim_value)
+    for port in graph.output:
+        port.ClearField("type")
+    for attribute in (each for node in graph.node for each in node.attribute):
+        attribute.ints[:] = map(maybe, list(attribute.ints))
+        if attribute.HasField("i"):
+            attribute.i = maybe(attribute.i)
+    return model.SerializeToString()
+
+
+def extreme_models(each=8):
+    chance = random.Random(0)
+    cases = [c for c in sorted(CASES.iterdir()) if (c / "model.onnx").stat().st_size < 1 << 12]
+    return [*dict.fromkeys(with_extremes(case, chance) for case in cases for _ in range(each))]
 
 
 def modules(every=25):
@@ -76,7 +113,7 @@ def http_bodies():
 
 
 BY_TARGET = {
-    "onnx": onnx_models,
+    "onnx": lambda: onnx_models() + extreme_models(),
     "text": texts,
     "module": manifests,
     "arrays": arrays,

@@ -118,8 +118,9 @@ Values UnrollForSequences(NodeReader& n, Value starts, const LoopBody& body) {
   if (!n.In(0) || !start || !start->constant())
     Unsupported("it carries a sequence, so its count of trips must be known when compiling");
   const int64_t trips = *start == 0 ? 0 : n.Int("M");
-  if (trips > kMaxTrips)
-    Unsupported("it carries a sequence, so it may make at most %d trips", kMaxTrips);
+  if (trips > kMaxTrips || n.scope().AddUnrolledTrips(std::max<int64_t>(trips, 0)) > kMaxTrips)
+    Unsupported("it carries a sequence, and such loops may make at most %d trips in all",
+                kMaxTrips);
   return Unroll(n.scope(), trips, InputsFrom(n, 2), body);
 }
 

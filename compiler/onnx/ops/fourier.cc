@@ -13,6 +13,10 @@ namespace {
 // Up to this length, one product by a table is quicker than two smaller ones and their shuffles.
 constexpr int64_t kMaxDirect = 512;
 
+constexpr int64_t kMaxLength = 1 << 30;
+// A larger table is left for the graph to compute.
+constexpr int64_t kMaxTableElements = 1 << 22;
+
 constexpr double kTurn = -2 * std::numbers::pi;
 
 Complex Times(const Complex& a, const Complex& b,
@@ -35,7 +39,8 @@ Complex Rotation(Value steps, const Size& period, DType dtype) {
 Complex Table(Value like, const Size& rows, const Size& columns, const Size& period) {
   Graph& graph = like.graph();
   const std::optional<Dims> dims = ConstantDims({rows, columns});
-  if (!dims || !period.constant())
+  if (!dims || !period.constant() ||
+      rows.offset() > kMaxTableElements / std::max<int64_t>(columns.offset(), 1))
     return Rotation(Unsqueeze(Iota(graph, rows), 1) * Iota(graph, columns), period, like.dtype());
   Tensor cosines(like.dtype(), *dims);
   Tensor sines(like.dtype(), *dims);
@@ -99,6 +104,7 @@ int64_t LargestSmallFactor(int64_t number) {
 Complex Fourier(Scope& scope, const Complex& x, const Size& count) {
   const Size length = x.real.shape().back();
   if (ProvablyAtMost(length, kMaxDirect)) return Direct(x, count);
+  if (length.constant() > kMaxLength) Unsupported("a transform may be at most %d long", kMaxLength);
   const int64_t rows = length.constant() ? LargestSmallFactor(length.offset()) : 1;
   const Transform whole = [&](const Complex& part) {
     return Fourier(scope, part, part.real.shape().back());

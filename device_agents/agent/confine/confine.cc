@@ -11,12 +11,9 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstdlib>
-#include <cstring>
 #include <filesystem>
-#include <string_view>
 
-#include "absl/strings/numbers.h"
+#include "common/file.h"
 #include "device_agents/agent/confine/files.h"
 #include "device_agents/agent/confine/system_calls.h"
 
@@ -24,72 +21,6 @@ namespace ferry {
 namespace {
 
 constexpr uid_t kNobody = 65534;
-
-// Whole names, and then the starts of those that loaders and drivers read.
-constexpr auto kKeptVariables = std::to_array<std::string_view>({"FERRY_CACHE_DIR=",
-                                                                 "FERRY_SYSTEM_ROOT=",
-                                                                 "FERRY_VULKAN_LIMITS=",
-                                                                 "HOME=",
-                                                                 "PATH=",
-                                                                 "TMPDIR=",
-                                                                 "AMD_",
-                                                                 "ANV_",
-                                                                 "CUDA_",
-                                                                 "DRI_",
-                                                                 "GALLIUM_",
-                                                                 "GPU_",
-                                                                 "HSA_",
-                                                                 "INTEL_",
-                                                                 "LD_",
-                                                                 "LIBGL_",
-                                                                 "LP_",
-                                                                 "MALI_",
-                                                                 "MESA_",
-                                                                 "NODEVICE_",
-                                                                 "NVIDIA_",
-                                                                 "OCL_",
-                                                                 "OPENCL_",
-                                                                 "PAN_",
-                                                                 "POCL_",
-                                                                 "RADV_",
-                                                                 "ROCR_",
-                                                                 "RUSTICL_",
-                                                                 "TU_",
-                                                                 "V3D_",
-                                                                 "VK_",
-                                                                 "XDG_",
-                                                                 "__GL_",
-                                                                 "__NV_"});
-
-void WipeVariables() {
-  char** kept = environ;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (std::ranges::any_of(kKeptVariables, [&](auto start) { return text.starts_with(start); })) {
-      *kept++ = *entry;
-    } else {
-      explicit_bzero(*entry, text.size());
-    }
-  }
-  *kept = nullptr;
-}
-
-void CloseDescriptors(int kept) {
-  std::vector<int> found;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at("/proc/self/fd", error), end; at != end;
-       at.increment(error)) {
-    if (int fd = 0; absl::SimpleAtoi(at->path().filename().string(), &fd)) found.push_back(fd);
-  }
-  for (int fd = 0; error && fd < std::min(getdtablesize(), 1 << 16); ++fd) found.push_back(fd);
-  for (const int fd : found) {
-    if (fd != kept && fd != STDERR_FILENO) close(fd);
-  }
-  // Standard input and output, which are now the lowest that are free.
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO}) {
-    if (fd != kept) open("/dev/null", O_RDWR);
-  }
-}
 
 bool BecomeNobody() {
   const pid_t parent = getppid();
@@ -113,17 +44,19 @@ void Limit(__rlimit_resource_t resource, int64_t most) {
   setrlimit(resource, &limit);
 }
 
+bool CanRead(const std::string& path) {
+  std::error_code ignored;
+  const auto status = std::filesystem::status(path, ignored);
+  return (is_regular_file(status) || is_directory(status)) &&
+         FileDescriptor(open(path.c_str(), O_RDONLY)).valid();
+}
+
 Needs NeedsOf(const std::string& kind, bool is_loaded) {
   if (kind == "cpu") return Needs::kNothing;
   return kind == "opencl" && !is_loaded ? Needs::kDriverAndCompiler : Needs::kDriver;
 }
 
 }  // namespace
-
-void ForgetInheritance(int kept) {
-  CloseDescriptors(kept);
-  WipeVariables();
-}
 
 std::vector<std::string> Confine(const std::string& kind, const Confinement& confinement) {
   if (!confinement.enabled) return {"do all that the agent can, as --no-confine is given"};
@@ -135,11 +68,21 @@ std::vector<std::string> Confine(const std::string& kind, const Confinement& con
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // These map terabytes.
   Limit(RLIMIT_DATA, confinement.memory_bytes);
 #endif
-  if (!RestrictFiles(kind, confinement.driver_paths))
-    gaps.emplace_back("read its user's files, as the system has no Landlock");
+  if (RestrictFiles(kind, confinement.driver_paths)) {
+    for (const std::string& secret : confinement.secrets) {
+      if (CanRead(secret))
+        gaps.push_back("read " + secret + " on a GPU; move it from among the drivers' files");
+    }
+  } else {
+    gaps.emplace_back(
+        "read its user's files, and on a GPU write them, as the system has no Landlock");
+  }
   // A GPU's device files and its driver's cache belong to the agent's user.
-  if (kind == "cpu" && geteuid() == 0 && !BecomeNobody())
+  if (geteuid() == 0 && kind != "cpu") {
+    gaps.emplace_back("act as root with no capabilities on a GPU; run the agent as another user");
+  } else if (geteuid() == 0 && !BecomeNobody()) {
     gaps.emplace_back("act as root with no capabilities, as the system has no other user");
+  }
   DropCapabilities();
   if (!RestrictSystemCalls(NeedsOf(kind, /*is_loaded=*/false)))
     gaps.emplace_back("use the network and start programs, as the system has no seccomp");

@@ -14,11 +14,9 @@ struct Confinement {
   int64_t memory_bytes = 0;
   // What a GPU's driver may read beyond the usual places.
   std::vector<std::string> driver_paths;
+  // Files and folders that it is a gap for a module to be able to read.
+  std::vector<std::string> secrets;
 };
-
-// Closes every descriptor but `kept` and standard error, and wipes the variables of the environment
-// that no driver reads. Every worker does this first.
-void ForgetInheritance(int kept);
 
 // For a worker that has one thread, before it sees a module for a device of this kind. Returns what
 // the system would not do, each as what a module is then still able to.

@@ -39,8 +39,7 @@ constexpr uint64_t kOwn = kReadAndWrite | LANDLOCK_ACCESS_FS_MAKE_REG |
 // Each of these lists is of patterns.
 constexpr char kDriverFiles[] =
     "/bin /lib* /usr /opt /nix/store /system /vendor /etc/OpenCL /etc/vulkan /etc/glvnd "
-    "/etc/nvidia* "
-    "/etc/amd /etc/drirc /etc/ld.so.cache /etc/localtime /etc/os-release /dev/urandom";
+    "/etc/nvidia* /etc/amd /etc/drirc /etc/ld.so.cache /etc/localtime /etc/os-release /dev/urandom";
 constexpr char kDevices[] =
     "/dev/null /dev/dri /dev/dma_heap /dev/dxg /dev/galcore /dev/host1x* /dev/kfd /dev/kgsl* "
     "/dev/mali* /dev/nvgpu /dev/nvhost* /dev/nvidia* /dev/nvmap /dev/nvsciipc";

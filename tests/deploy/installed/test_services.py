@@ -125,3 +125,7 @@ def test_removing_keeps_all_and_purging_keeps_only_what_cannot_be_made_again(mac
     assert left == "/var/lib/ferry-server"
     assert machine.run("ls", "/etc/ferry") == "ca.pem"
     assert machine.run("ls", left).split() == ["ferry.db", "tls"]
+
+
+def test_the_unit_lets_workers_confine_themselves(installed, client):
+    assert "not fully confined" not in installed.run("journalctl", "--unit=ferry-agent")

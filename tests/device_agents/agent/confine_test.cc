@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "absl/strings/match.h"
 #include "common/system_file.h"
 #include "tests/device_agents/agent/agent_fixture.h"
 
@@ -31,19 +32,21 @@ class ConfineTest : public AgentTest {
     chmod(files_.path().c_str(), 0777);
     OrThrow(WriteFile(token_, kToken));
     setenv("FERRY_TOKEN", kToken, 1);
-    setenv("OTHER_PASSWORD", kToken, 1);
+    setenv("NVIDIA_API_KEY", kToken, 1);
     const FileDescriptor inherited(
         fcntl(FileDescriptor(open(token_.c_str(), O_RDONLY)).get(), F_DUPFD, 100));
     StartWith({});
     for (const std::string& note : OrThrow(server_->ListDevices()).notes) {
-      if (!note.starts_with("workers are not fully confined")) continue;
+      if (!note.starts_with("workers are not fully confined") ||
+          absl::StrContains(note, "on a GPU;"))
+        continue;
       ASSERT_EQ(std::getenv("CI"), nullptr) << note;
       GTEST_SKIP() << note;
     }
   }
   void TearDown() override {
     unsetenv("FERRY_TOKEN");
-    unsetenv("OTHER_PASSWORD");
+    unsetenv("NVIDIA_API_KEY");
   }
 
   void StartWith(std::vector<std::string> flags) {
@@ -86,6 +89,7 @@ TEST_F(ConfineTest, AModuleGetsNoSocketNoProgramAndNoTokenAndTheAgentGoesOn) {
   for (const char* file : {"environ", "mem"})
     EXPECT_EQ(Open(absl::StrFormat("/proc/%d/%s", agent_->pid(), file)), -EACCES);
   EXPECT_EQ(OrThrow(Try({SYS_kill, agent_->pid(), 0})), -EPERM);
+  EXPECT_EQ(OrThrow(Try({SYS_sched_setaffinity, agent_->pid(), 8, kText}, "\xff")), -EPERM);
   EXPECT_GE(Open("/proc/meminfo"), 0);
   ExpectServing();
 }
@@ -97,6 +101,13 @@ TEST_F(ConfineTest, WithNoConfineItGetsThemAndTheAgentSaysSo) {
   EXPECT_GE(OrThrow(Try({SYS_socket, AF_INET, SOCK_DGRAM})), 0);
   EXPECT_GE(Open(token_), 0);
   ExpectError(Try({SYS_execve, kText}, "/bin/true"), absl::StatusCode::kAborted, {"crashed"});
+}
+
+TEST_F(ConfineTest, ATokenAmongTheDriversFilesIsNamed) {
+  const auto names_it = Contains(HasSubstr("read " + token_ + " on a GPU"));
+  EXPECT_THAT(OrThrow(server_->ListDevices()).notes, Not(names_it));
+  StartWith({"--driver-path", files_.path()});
+  EXPECT_THAT(OrThrow(server_->ListDevices()).notes, names_it);
 }
 
 TEST_F(ConfineTest, AWorkerIsNotRootAndInheritsNoSecret) {

@@ -1,0 +1,56 @@
+#include "proto/bounded_parse.h"
+
+#include <google/protobuf/arena.h>
+
+#include <algorithm>
+
+namespace ferry::proto {
+namespace {
+
+constexpr size_t kMaxDecodedBytes = 256 << 20;
+// No message up to this length can pass that. A chunk is one, and so is decoded only once.
+constexpr size_t kSafeLength = 1100 << 10;
+constexpr int kPieceBytes = 1 << 16;
+
+// Ends early once the arena that it is decoded into is too large.
+class WatchedReader : public grpc::ProtoBufferReader {
+ public:
+  WatchedReader(grpc::ByteBuffer* buffer, const google::protobuf::Arena& arena)
+      : ProtoBufferReader(buffer), arena_(arena) {}
+
+  bool is_over() const { return arena_.SpaceAllocated() > kMaxDecodedBytes; }
+
+  bool Next(const void** data, int* size) override {
+    if (is_over() || !ProtoBufferReader::Next(data, size)) return false;
+    if (*size > kPieceBytes) BackUp(*size - kPieceBytes);
+    *size = std::min(*size, kPieceBytes);
+    return true;
+  }
+
+ private:
+  const google::protobuf::Arena& arena_;
+};
+
+bool DecodesToTooMuch(grpc::ByteBuffer* buffer, const BoundedTraits::Message& kind) {
+  if (buffer == nullptr || buffer->Length() <= kSafeLength) return false;
+  // In blocks so large, it all goes back to the system afterwards.
+  google::protobuf::ArenaOptions options;
+  options.max_block_size = 32 << 20;
+  google::protobuf::Arena arena(options);
+  WatchedReader reader(buffer, arena);
+  kind.New(&arena)->ParseFromZeroCopyStream(&reader);
+  return reader.is_over();
+}
+
+}  // namespace
+
+grpc::Status BoundedTraits::Deserialize(grpc::ByteBuffer* buffer, Message* message) {
+  if (DecodesToTooMuch(buffer, *message)) {
+    buffer->Clear();
+    return {grpc::StatusCode::RESOURCE_EXHAUSTED,
+            "the message is over the limit of 256 MiB once decoded; send fewer parts"};
+  }
+  return grpc::GenericDeserialize<grpc::ProtoBufferReader, Message>(buffer, message);
+}
+
+}  // namespace ferry::proto

@@ -1,0 +1,44 @@
+// Has gRPC refuse a message that would take far more memory than its length: an empty part takes
+// two bytes on the wire and a hundred once decoded, and gRPC decodes before anyone is admitted.
+// Each generated service includes this.
+
+#pragma once
+
+#include <grpcpp/impl/codegen/proto_utils.h>
+
+namespace inference {
+class ModelInferRequest;
+}  // namespace inference
+
+namespace ferry::proto {
+
+class AgentMessage;
+class SessionReply;
+class SessionRequest;
+
+struct BoundedTraits {
+  using Message = google::protobuf::MessageLite;
+
+  static grpc::Status Serialize(const Message& message, grpc::ByteBuffer* buffer, bool* is_own) {
+    return grpc::GenericSerialize<grpc::ProtoBufferWriter, Message>(message, buffer, is_own);
+  }
+  static grpc::Status Deserialize(grpc::ByteBuffer* buffer, Message* message);
+};
+
+}  // namespace ferry::proto
+
+namespace grpc {
+
+// The first stands for the request of every single call that is served on a thread.
+template <>
+class SerializationTraits<google::protobuf::MessageLite> : public ferry::proto::BoundedTraits {};
+template <>
+class SerializationTraits<inference::ModelInferRequest> : public ferry::proto::BoundedTraits {};
+template <>
+class SerializationTraits<ferry::proto::AgentMessage> : public ferry::proto::BoundedTraits {};
+template <>
+class SerializationTraits<ferry::proto::SessionReply> : public ferry::proto::BoundedTraits {};
+template <>
+class SerializationTraits<ferry::proto::SessionRequest> : public ferry::proto::BoundedTraits {};
+
+}  // namespace grpc
