@@ -26,7 +26,7 @@ std::vector<std::string> SoundRequests(const Module& module) {
   std::vector<proto::SessionRequest> requests(8);
   *requests[1].mutable_hello() = OwnVersions();
   proto::LoadRequest& load = *requests[2].mutable_load();
-  load.set_device("cpu:0");
+  load.set_device("fuzzed/cpu:0");
   load.set_module_format(OwnVersions().module_format());
   load.set_threads(1);
   *load.mutable_manifest() = module.manifest;

@@ -72,11 +72,9 @@ class AgentTest : public testing::Test {
                                               cache_ / "hub"})
             .ReadLine();
     address_ = line.substr(line.rfind(' ') + 1);
-    const std::string joined =
-        agent_
-            .emplace(std::vector<std::string>{FERRY_AGENT, "--join", address_, "--name", "board",
-                                              "--cache-dir", cache_.path()})
-            .ReadLine();
+    agent_.emplace(std::vector<std::string>{FERRY_AGENT, "--join", address_, "--name", "board",
+                                            "--cache-dir", cache_.path()});
+    const std::string joined = LineAfterWarnings();
     if (!joined.starts_with("joined ")) Bug("the agent did not join: %s", joined);
     server_ = OrThrow(Connect({address_}));
     device_ = server_->Open(OrThrow(server_->ListDevices()).devices.at(0));

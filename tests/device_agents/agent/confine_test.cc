@@ -100,7 +100,8 @@ TEST_F(ConfineTest, WithNoConfineItGetsThemAndTheAgentSaysSo) {
   EXPECT_THAT(warnings_, Contains(HasSubstr("workers are not fully confined")));
   EXPECT_GE(OrThrow(Try({SYS_socket, AF_INET, SOCK_DGRAM})), 0);
   EXPECT_GE(Open(token_), 0);
-  ExpectError(Try({SYS_execve, kText}, "/bin/true"), absl::StatusCode::kAborted, {"crashed"});
+  // The program takes the worker's place, and then exits or is killed, whichever comes first.
+  ExpectError(Try({SYS_execve, kText}, "/bin/true"), absl::StatusCode::kAborted, {"board/cpu:0"});
 }
 
 TEST_F(ConfineTest, ATokenAmongTheDriversFilesIsNamed) {
