@@ -98,7 +98,7 @@ lint: all boards lint-packages
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
-	.venv/bin/python .ci/tidy.py --jobs $(JOBS)
+	nice -n 19 .venv/bin/python .ci/tidy.py --jobs $(JOBS)
 
 docs: all
 	$(IN_BUILD) "$(VENV)/bin/python" tools/describe_ops.py
