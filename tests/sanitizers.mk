@@ -7,11 +7,12 @@ SANITIZE_thread := thread
 PROGRAM_TESTS := tests/server tests/serving tests/faults/test_kills.py
 
 # $(call sanitized,KIND,COMMAND) runs it with that build's programs. A daemon's report would go
-# unseen, so every report goes to a file, and any file fails the command.
+# unseen, so every report goes to a file, and any file fails the command. A confined worker cannot
+# write one, so a report also ends its process.
 define sanitized
 rm -f build/$1/report.*; \
   export PATH="$(CURDIR)/build/$1/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python" \
-    $(foreach tool,ASAN UBSAN TSAN,$(tool)_OPTIONS="log_path=$(CURDIR)/build/$1/report:$(SYMBOLS)"); \
+    $(foreach tool,ASAN UBSAN TSAN,$(tool)_OPTIONS="log_path=$(CURDIR)/build/$1/report:halt_on_error=1:$(SYMBOLS)"); \
   $2; status=$$?; ! cat build/$1/report.* 2>/dev/null && exit $$status
 endef
 SYMBOLS := external_symbolizer_path=/usr/bin/llvm-symbolizer-19

@@ -336,11 +336,13 @@ TEST(ThreadPool, RunsATinyLaunchInOneCall) {
 
 // Returns the worker of a pool of two, having waited for it to start on its own share.
 pthread_t MeetWorker(ThreadPool& pool) {
-  std::atomic<pthread_t> worker{};
+  pthread_t worker{};
+  std::atomic<int> started = 0;
   const auto body = [&](int64_t begin, int64_t /*end*/, int thread) {
     EXPECT_EQ(begin, thread);
     if (thread == 1) worker = pthread_self();
-    while (worker == pthread_t{}) std::this_thread::yield();
+    // Either would take the other's share too, if it ended first.
+    for (++started; started < 2;) std::this_thread::yield();
   };
   pool.Run(2, 1e6, body, [] {});
   return worker;
