@@ -1,12 +1,18 @@
 """Fixtures for the tests that drive the built programs and the Python package."""
 
 import os
+import signal
 import subprocess
 from dataclasses import dataclass
 
 import pytest
 
 from tests.server.lab import Lab
+
+# grpcio's preparations for a fork can deadlock, and every fork here is followed by an exec.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# A background job starts with SIGINT ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -21,8 +21,8 @@ def gradients_of(name, count, dtype, device):
         ports = harness.add_case(graph, feeds, f"c{k}", name, case, draw, constants=False)
         seeds = {}
         for i, (port, y) in enumerate(zip(ports, case.expected(), strict=True)):
-            if graph.outputs[port].dtype.kind == "f":
-                seeds[i] = feeds[f"{port}_grad"] = draw.array(y.shape, dtype)
+            if (result := graph.outputs[port].dtype).kind == "f":
+                seeds[i] = feeds[f"{port}_grad"] = draw.array(y.shape, result.name)
         wrt = {i: f"c{k}_x{i}" for i, x in enumerate(case.inputs) if x.dtype.kind == "f"}
         made.append((case, seeds, wrt))
     names = [port for _, _, wrt in made for port in wrt.values()]
