@@ -15,6 +15,14 @@ endif()
 include(cmake/host_libraries.cmake)
 include(cmake/targets.cmake)
 
+if(FERRY_SANITIZE STREQUAL thread)
+  add_library(ferry_thread_sanitizer OBJECT tests/thread_sanitizer.cc)
+  set_target_properties(ferry_thread_sanitizer PROPERTIES CXX_VISIBILITY_PRESET default)
+  set(is_program $<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>)
+  link_libraries($<${is_program}:$<TARGET_OBJECTS:ferry_thread_sanitizer>>
+                 $<${is_program}:gRPC::grpc++>)
+endif()
+
 add_subdirectory(proto)
 add_subdirectory(common)
 add_subdirectory(compiler)

@@ -12,10 +12,12 @@ PROGRAM_TESTS := tests/server tests/serving tests/faults/test_kills.py
 define sanitized
 rm -f build/$1/report.*; \
   export PATH="$(CURDIR)/build/$1/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python" \
-    $(foreach tool,ASAN UBSAN TSAN,$(tool)_OPTIONS="log_path=$(CURDIR)/build/$1/report:halt_on_error=1:$(SYMBOLS)"); \
+    $(foreach tool,ASAN UBSAN TSAN,$(tool)_OPTIONS="log_path=$(CURDIR)/build/$1/report:$(OPTIONS)"); \
   $2; status=$$?; ! cat build/$1/report.* 2>/dev/null && exit $$status
 endef
 SYMBOLS := external_symbolizer_path=/usr/bin/llvm-symbolizer-19
+# Tests crash workers and exhaust their memory on purpose.
+OPTIONS := $(SYMBOLS):halt_on_error=1:handle_segv=0:allocator_may_return_null=1
 
 .PHONY: fuzz test-address test-thread
 

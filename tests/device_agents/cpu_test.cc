@@ -17,6 +17,7 @@
 #include "device_agents/cpu/thread_pool.h"
 #include "device_agents/runtime/devices.h"
 #include "tests/common/errors.h"
+#include "tests/device_agents/step_times.h"
 #include "tests/device_agents/test_modules.h"
 
 namespace {
@@ -24,6 +25,9 @@ std::atomic<int64_t> allocations = 0;
 }  // namespace
 
 // Counts the program's allocations.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)  // These own operator new.
+extern "C" void __sanitizer_malloc_hook(const volatile void*, size_t) { ++allocations; }
+#else
 void* operator new(size_t size) {
   ++allocations;
   void* memory = std::malloc(size);
@@ -32,7 +36,7 @@ void* operator new(size_t size) {
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
-#include "tests/device_agents/step_times.h"
+#endif
 
 namespace ferry {
 namespace {
@@ -136,6 +140,7 @@ TEST(CpuDevice, ASteadyRunAllocatesOnlyItsOutputs) {
   const int64_t for_outputs = allocations - before;
   before = allocations;
   const bool ok = executable->Run(inputs, options).ok();
+  EXPECT_GT(for_outputs, 0);
   EXPECT_EQ(allocations - before, for_outputs);
   EXPECT_TRUE(ok);
 }

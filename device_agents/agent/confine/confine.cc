@@ -12,6 +12,7 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
 #include "common/file.h"
 #include "device_agents/agent/confine/files.h"
@@ -44,6 +45,14 @@ void Limit(__rlimit_resource_t resource, int64_t most) {
   setrlimit(resource, &limit);
 }
 
+// What the process has mapped already: a few megabytes, or terabytes under a sanitizer.
+int64_t DataBytes() {
+  std::ifstream sizes("/proc/self/statm");
+  int64_t pages = 0;
+  for (int field = 1; field <= 6; ++field) sizes >> pages;
+  return pages * getpagesize();
+}
+
 bool CanRead(const std::string& path) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path, ignored);
@@ -65,9 +74,7 @@ std::vector<std::string> Confine(const std::string& kind, const Confinement& con
   setsid();
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   Limit(RLIMIT_CORE, 0);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // These map terabytes.
-  Limit(RLIMIT_DATA, confinement.memory_bytes);
-#endif
+  Limit(RLIMIT_DATA, DataBytes() + confinement.memory_bytes);
   if (RestrictFiles(kind, confinement.driver_paths)) {
     for (const std::string& secret : confinement.secrets) {
       if (CanRead(secret))
