@@ -112,6 +112,7 @@ called_from_lib:libabsl_cord.so
 called_from_lib:libabsl_graphcycles_internal.so
 called_from_lib:libabsl_random_internal_pool_urbg.so
 called_from_lib:libabsl_status.so
+called_from_lib:libabsl_strings.so
 called_from_lib:libabsl_time_zone.so
 called_from_lib:libcpp-httplib.so
 called_from_lib:libcrypto.so

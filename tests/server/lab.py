@@ -121,14 +121,18 @@ class Lab:
     def occupy(self, *flags, user="ada", **environment):
         """Starts a benchmark that does not end, and returns once the server lists it."""
         model = models.save(models.dense(), self.folder / "long.onnx")
-        before = len(self.jobs())
+
+        def benchmarks():
+            return sum(job["kind"] == "bench" for job in self.jobs())
+
+        before = benchmarks()
         client = self.start(
             *[*self.client_prefix, "ferry", "bench", model, "--dim", "batch=1000"],
             *["--runs", "2000000000", "--threads", "1", *flags],
             FERRY_USER=user,
             **environment,
         )
-        eventually(lambda: sum(job["kind"] == "bench" for job in self.jobs()) > before)
+        eventually(lambda: benchmarks() > before)
         return client
 
     def devices(self):

@@ -165,6 +165,7 @@ def test_an_agent_joins_each_address_of_a_name_and_tokens_are_shared(server, lab
         *["ferry-agent", "--join-all", f"hubs.test:{port}", "--cache-dir", lab.folder / "a"],
         FERRY_TOKEN=lab.agent_token,
         LD_PRELOAD="libnss_wrapper.so",
+        NSS_WRAPPER_DISABLE_DEEPBIND="1",  # A sanitizer refuses that.
         NSS_WRAPPER_HOSTS=str(lab.folder / "hosts"),
         **NO_GPUS,
     )
