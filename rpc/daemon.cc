@@ -32,10 +32,12 @@ void RaiseDescriptorLimit() {
 }
 
 // By default each chunk's buffer goes back to the system, and faulting its pages in again takes
-// longer than sending it.
+// longer than sending it. Each arena then keeps the most that it ever held, so with one for each
+// thread the process would go on growing for hours.
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  mallopt(M_ARENA_MAX, 2);
 }
 
 void AwaitIdle(const Lifecycle& lifecycle, absl::Duration limit, const sigset_t& signals) {
