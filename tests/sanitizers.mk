@@ -17,7 +17,7 @@ rm -f build/$1/report.*; \
 endef
 SYMBOLS := external_symbolizer_path=/usr/bin/llvm-symbolizer-19
 # Tests crash workers and exhaust their memory on purpose.
-OPTIONS := $(SYMBOLS):halt_on_error=1:handle_segv=0:allocator_may_return_null=1
+OPTIONS := $(SYMBOLS):halt_on_error=1:handle_segv=0:allocator_may_return_null=1:print_suppressions=0
 
 .PHONY: fuzz test-address test-thread
 

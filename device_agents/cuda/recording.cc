@@ -26,7 +26,7 @@ void EnqueueDownloads(const Api& api, Stream stream, std::span<const Transfer> t
   }
 }
 
-KernelCall::KernelCall(Function function, unsigned threads, const Dispatch& dispatch,
+KernelCall::KernelCall(Function function, unsigned threads, const LaunchPart& dispatch,
                        std::span<const Region> buffers, std::span<const int64_t> scalars)
     : step_(dispatch.step), numbers_{static_cast<int32_t>(dispatch.first_task)} {
   for (const Region& buffer : buffers) addresses_.push_back(AddressOf(buffer));
@@ -51,7 +51,7 @@ Recording::Recording(const Context& context, Stream stream, std::span<const Func
   const Adapter& adapter = context.adapter();
   for (const Batch& batch : CutIntoBatches(plan, adapter.pace, adapter.max_workgroups)) {
     std::vector<KernelCall> calls;
-    for (const Dispatch& dispatch : batch) {
+    for (const LaunchPart& dispatch : batch) {
       const uint32_t kernel = program.launches[dispatch.step].kernel;
       calls.emplace_back(functions[kernel], program.kernels[kernel].threads, dispatch,
                          placement.ArgumentsOf(dispatch.step),

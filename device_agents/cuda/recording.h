@@ -21,7 +21,7 @@ void EnqueueUploads(const Api& api, Stream stream, std::span<const Transfer> tra
 // One dispatch, as the driver takes it.
 class KernelCall {
  public:
-  KernelCall(Function function, unsigned threads, const Dispatch& dispatch,
+  KernelCall(Function function, unsigned threads, const LaunchPart& dispatch,
              std::span<const Region> buffers, std::span<const int64_t> scalars);
   KernelCall(KernelCall&&) = default;
 

@@ -57,7 +57,7 @@ Recording::Recording(const Adapter& adapter, cl_command_queue queue, const Kerne
   // Events cost time, so a plain run has only those that it waits for or is timed by.
   for (const Batch& batch : CutIntoBatches(plan, adapter.pace, adapter.max_workgroups)) {
     std::vector<Command>& commands = batches_.emplace_back();
-    for (const Dispatch& dispatch : batch) {
+    for (const LaunchPart& dispatch : batch) {
       const bool first = batches_.size() == 1 && commands.empty();
       commands.push_back({dispatch, profiles || first || &dispatch == &batch.back()});
     }

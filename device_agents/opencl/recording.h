@@ -37,7 +37,7 @@ class Recording final : public GpuRecording {
   };
 
   struct Command {
-    Dispatch dispatch;
+    LaunchPart dispatch;
     bool has_event = false;
     // Of the latest run.
     Owned<cl_event> event;

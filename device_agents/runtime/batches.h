@@ -12,13 +12,13 @@
 namespace ferry {
 
 // Some of the tasks of one launch; never none.
-struct Dispatch {
+struct LaunchPart {
   size_t step = 0;
   int64_t first_task = 0;
   int64_t tasks = 0;
 };
 
-using Batch = std::vector<Dispatch>;
+using Batch = std::vector<LaunchPart>;
 
 // Every task of the plan once and in order, in at least one batch. Each batch takes about a tenth
 // of a second at `pace`, and each dispatch has at most `max_tasks`.

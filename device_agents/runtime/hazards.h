@@ -10,7 +10,7 @@ namespace ferry {
 
 // The bytes from `begin` up to `end` of one allocation. They are memory rather than a buffer, as
 // buffers take each other's places in an arena.
-struct Access {
+struct MemoryAccess {
   // Any number that tells the allocation from the others.
   uint64_t allocation = 0;
   int64_t begin = 0;
@@ -23,13 +23,13 @@ class HazardTracker {
  public:
   // Whether the next launch needs a barrier before it: since the last one, a launch has written
   // bytes that it reads or writes, or has read bytes that it writes.
-  bool NeedsBarrier(std::span<const Access> launch);
+  bool NeedsBarrier(std::span<const MemoryAccess> launch);
 
  private:
   class ByteSet {
    public:
-    bool Overlaps(const Access& access) const;
-    void Add(const Access& access);
+    bool Overlaps(const MemoryAccess& access) const;
+    void Add(const MemoryAccess& access);
 
    private:
     // For each allocation, disjoint ranges: from the end of each to its beginning.

@@ -32,9 +32,9 @@ Owned<VkDescriptorPool> MakeDescriptorPool(const Context& context, const Program
 }
 
 // Of its arguments: nothing writes the scalars, and no two launches share an error word.
-std::vector<Access> AccessesOf(const Program::Launch& launch,
-                               std::span<const VkDescriptorBufferInfo> bindings) {
-  std::vector<Access> accesses;
+std::vector<MemoryAccess> AccessesOf(const Program::Launch& launch,
+                                     std::span<const VkDescriptorBufferInfo> bindings) {
+  std::vector<MemoryAccess> accesses;
   for (size_t i = 0; i < launch.buffers.size(); ++i) {
     const VkDescriptorBufferInfo& binding = bindings[1 + i];
     accesses.push_back({.allocation = std::bit_cast<uint64_t>(binding.buffer),
@@ -67,7 +67,7 @@ Recording::Recording(const Context& context, const Pipelines& pipelines, const P
   for (const Batch& batch : batches) {
     batches_.push_back(context_.Record(command_pool_.get(), [&](VkCommandBuffer commands) {
       if (&batch == &batches.front()) RecordStart(commands, placement);
-      for (const Dispatch& dispatch : batch) {
+      for (const LaunchPart& dispatch : batch) {
         RecordDispatch(commands, plan, placement, dispatch, hazards);
       }
       if (&batch == &batches.back()) RecordEnd(commands, placement);
@@ -86,7 +86,7 @@ void Recording::RecordStart(VkCommandBuffer commands, const Placement& placement
 }
 
 void Recording::RecordDispatch(VkCommandBuffer commands, const Plan& plan,
-                               const Placement& placement, const Dispatch& dispatch,
+                               const Placement& placement, const LaunchPart& dispatch,
                                HazardTracker& hazards) {
   const VolkDeviceTable& vk = context_.vk();
   const Program::Launch& launch = program_.launches[dispatch.step];

@@ -28,7 +28,7 @@ class Recording final : public GpuRecording {
  private:
   void RecordStart(VkCommandBuffer commands, const Placement& placement);
   void RecordDispatch(VkCommandBuffer commands, const Plan& plan, const Placement& placement,
-                      const Dispatch& dispatch, HazardTracker& hazards);
+                      const LaunchPart& dispatch, HazardTracker& hazards);
   void RecordEnd(VkCommandBuffer commands, const Placement& placement);
   std::vector<VkDescriptorBufferInfo> BindingsOf(const Plan& plan, const Placement& placement,
                                                  size_t step) const;
