@@ -1,13 +1,18 @@
 #include "compiler/codegen/llvm/link.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
 #include <cerrno>
-#include <fstream>
+#include <future>
 #include <mutex>
 
 #include "common/file.h"
 #include "common/status.h"
-#include "common/temporary_folder.h"
 #include "lld/Common/Driver.h"
+#include "llvm/Object/ArchiveWriter.h"
 
 LLD_HAS_DRIVER(elf)
 
@@ -28,30 +33,51 @@ void RunLld(const std::vector<std::string>& arguments) {
   }
 }
 
+FileDescriptor Opened(int fd) {
+  if (fd < 0) OrThrow(SystemError(errno, "cannot link the kernels"));
+  return FileDescriptor(fd);
+}
+
+std::string PathOf(const FileDescriptor& file) {
+  return absl::StrFormat("/proc/self/fd/%d", file.get());
+}
+
+// One archive, as there may be more objects than descriptors.
+FileDescriptor InMemory(const std::vector<std::string>& objects) {
+  std::vector<llvm::NewArchiveMember> members;
+  members.reserve(objects.size());
+  for (const std::string& object : objects)
+    members.emplace_back(llvm::MemoryBufferRef(object, "o"));
+  const auto archive = llvm::cantFail(
+      llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NoSymtab,
+                                 llvm::object::Archive::K_GNU, /*Deterministic=*/true,
+                                 /*Thin=*/false));
+  FileDescriptor file = Opened(memfd_create("ferry-objects", MFD_CLOEXEC));
+  OrThrow(WriteAll(file, archive->getBuffer(), "the kernels' objects"));
+  return file;
+}
+
 }  // namespace
 
+// lld takes only paths. Those of descriptors leave nothing behind if the process is killed.
 Bytes LinkSharedObject(const std::vector<std::string>& objects, const Target& target) {
-  // lld reads and writes only real files.
-  const TemporaryFolder folder;
-  const std::string output = folder / "kernels.so";
-  // Some boards have 64 KiB pages.
-  std::vector<std::string> arguments = {"ld.lld",
-                                        "-shared",
-                                        "-nostdlib",
-                                        "--no-undefined",
-                                        "--threads=1",
-                                        "--strip-all",
-                                        "-zmax-page-size=65536",
-                                        "-o",
-                                        output};
-  if (!target.lld_option.empty()) arguments.push_back(target.lld_option);
-  for (const std::string& object : objects) {
-    arguments.push_back(absl::StrFormat("%s/%d.o", folder.path(), arguments.size()));
-    std::ofstream file(arguments.back(), std::ios::binary);
-    if (!(file << object).flush()) OrThrow(SystemError(errno, "cannot write " + arguments.back()));
+  const FileDescriptor input = InMemory(objects);
+  // Were the output a file, lld would first write another beside it.
+  std::array<int, 2> ends{};
+  const FileDescriptor from_lld = Opened(pipe2(ends.data(), O_CLOEXEC) == 0 ? ends[0] : -1);
+  std::future<absl::StatusOr<Bytes>> linked;
+  {
+    const FileDescriptor output(ends[1]);
+    linked =
+        std::async(std::launch::async, [&] { return MapFile(from_lld, "the linked kernels"); });
+    std::vector<std::string> arguments = {
+        "ld.lld", "-shared", "-nostdlib", "--no-undefined", "--threads=1", "--strip-all",
+        // Some boards have 64 KiB pages.
+        "-zmax-page-size=65536", "-o", PathOf(output), "--whole-archive", PathOf(input)};
+    if (!target.lld_option.empty()) arguments.push_back(target.lld_option);
+    RunLld(arguments);
   }
-  RunLld(arguments);
-  return Bytes::CopyOf(OrThrow(MapFile(output)).view());
+  return OrThrow(linked.get());
 }
 
 }  // namespace ferry
