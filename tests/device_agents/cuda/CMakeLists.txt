@@ -37,3 +37,5 @@ else()
   message(NOTICE "There is no cuda.h of CUDA 12.8 or later, so the declarations of "
                  "device_agents/cuda/api.h are not checked against it.")
 endif()
+# It runs over millions of elements.
+set_source_files_properties(test_kernels.cc PROPERTIES COMPILE_OPTIONS -O2)

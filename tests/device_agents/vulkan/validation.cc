@@ -93,8 +93,3 @@ std::optional<std::string> StartValidatedVulkan() {
 std::string TakeValidationMessages() { return TheValidation().Take(); }
 
 }  // namespace ferry
-
-// The layer's own records refer to each other, and it never frees them.
-extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
-  return "leak:libVkLayer_khronos_validation.so";
-}
