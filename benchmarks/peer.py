@@ -24,6 +24,13 @@ def session(path: Path, threads: int = 0) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(str(path), options(threads), ["CPUExecutionProvider"])
 
 
+def exact_session(path: Path) -> onnxruntime.InferenceSession:
+    """On x86 with no VNNI, the usual session's products of bytes saturate at 16 bits."""
+    chosen = options(0)
+    chosen.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(str(path), chosen, ["CPUExecutionProvider"])
+
+
 def relative_difference(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     """The largest difference over the largest output; infinite for NaN, a wrong shape or type."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):

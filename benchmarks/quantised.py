@@ -84,7 +84,8 @@ def show_models(bench: Bench) -> None:
             bench.session(model.path()),
         )
         calls = [partial(session.run, None, model.timed_feeds()) for session in sessions]
-        ours, theirs = (call()[0].ravel() for call in calls[:2])
+        ours = calls[0]()[0].ravel()
+        theirs = peer.exact_session(path).run(None, model.timed_feeds())[0].ravel()
         cosine = float(ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs))
         our_ms, their_ms, float_ms = timing.median_ms_in_turns(calls, args.turns, args.runs)
         speeds.append(their_ms / our_ms)
