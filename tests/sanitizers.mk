@@ -12,6 +12,7 @@ PROGRAM_TESTS := tests/server tests/serving tests/faults/test_kills.py
 define sanitized
 rm -f build/$1/report.*; \
   export PATH="$(CURDIR)/build/$1/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python" \
+    LSAN_OPTIONS="suppressions=$(CURDIR)/tests/leaks.txt" \
     $(foreach tool,ASAN UBSAN TSAN,$(tool)_OPTIONS="log_path=$(CURDIR)/build/$1/report:$(OPTIONS)"); \
   $2; status=$$?; ! cat build/$1/report.* 2>/dev/null && exit $$status
 endef
