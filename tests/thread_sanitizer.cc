@@ -119,7 +119,7 @@ called_from_lib:libcrypto.so
 called_from_lib:libgpr.so
 called_from_lib:libgrpc++.so
 called_from_lib:libgrpc.so
-called_from_lib:libnss_wrapper.so
+mutex:libnss_wrapper.so
 called_from_lib:libssl.so
 called_from_lib:libupb.so
 called_from_lib:libvulkan_lvp.so
