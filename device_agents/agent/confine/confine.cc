@@ -12,9 +12,9 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 
 #include "common/file.h"
+#include "common/system_file.h"
 #include "device_agents/agent/confine/files.h"
 #include "device_agents/agent/confine/system_calls.h"
 
@@ -47,10 +47,7 @@ void Limit(__rlimit_resource_t resource, int64_t most) {
 
 // What the process has mapped already: a few megabytes, or terabytes under a sanitizer.
 int64_t DataBytes() {
-  std::ifstream sizes("/proc/self/statm");
-  int64_t pages = 0;
-  for (int field = 1; field <= 6; ++field) sizes >> pages;
-  return pages * getpagesize();
+  return SystemFile("/proc/self/status").NumberAfter("VmData:").value_or(0) * 1024;
 }
 
 bool CanRead(const std::string& path) {
