@@ -33,7 +33,7 @@ void RaiseDescriptorLimit() {
 
 // By default each chunk's buffer goes back to the system, and faulting its pages in again takes
 // longer than sending it. Each arena then keeps the most that it ever held, so with one for each
-// thread the process would go on growing for hours.
+// thread the process would keep growing.
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
