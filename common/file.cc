@@ -72,6 +72,8 @@ FileDescriptor& FileDescriptor::operator=(FileDescriptor&& other) noexcept {
   return *this;
 }
 
+std::string FileDescriptor::path() const { return absl::StrFormat("/proc/self/fd/%d", fd_); }
+
 void FileDescriptor::Close() {
   if (valid()) close(std::exchange(fd_, -1));
 }
@@ -185,7 +187,7 @@ absl::Status AtomicFile::Commit() {
   if (fdatasync(file.get()) != 0) return WriteError(errno, path_);
   if (temporary_.empty()) {
     std::string name = UnusedNameBeside(target_);
-    const std::string open_file = absl::StrFormat("/proc/self/fd/%d", file.get());
+    const std::string open_file = file.path();
     if (linkat(AT_FDCWD, open_file.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       return WriteError(errno, path_);
     }

@@ -24,6 +24,8 @@ class FileDescriptor {
 
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
+  // Opens the same file again while this lives, if /proc is mounted.
+  std::string path() const;
   void Close();
 
  private:

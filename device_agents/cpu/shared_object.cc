@@ -17,10 +17,6 @@ FileDescriptor Opened(int fd) {
   return FileDescriptor(fd);
 }
 
-std::string PathOf(const FileDescriptor& file) {
-  return absl::StrFormat("/proc/self/fd/%d", file.get());
-}
-
 bool IsLoaded(const std::string& path) {
   void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   if (handle != nullptr) dlclose(handle);
@@ -33,10 +29,10 @@ SharedObject::SharedObject(const Bytes& image)
     : file_(Opened(memfd_create("ferry-module", MFD_CLOEXEC))) {
   OrThrow(WriteAll(file_, image.view(), "the module's code"));
   // Given the path of an object that outlived its descriptor, dlopen() silently returns that one.
-  while (IsLoaded(PathOf(file_))) {
+  while (IsLoaded(file_.path())) {
     file_ = Opened(fcntl(file_.get(), F_DUPFD_CLOEXEC, file_.get() + 1));
   }
-  handle_.reset(dlopen(PathOf(file_).c_str(), RTLD_NOW | RTLD_LOCAL));
+  handle_.reset(dlopen(file_.path().c_str(), RTLD_NOW | RTLD_LOCAL));
   if (!handle_) InvalidManifest(absl::StrFormat("its code cannot be loaded (%s)", dlerror()));
 }
 

@@ -38,10 +38,6 @@ FileDescriptor Opened(int fd) {
   return FileDescriptor(fd);
 }
 
-std::string PathOf(const FileDescriptor& file) {
-  return absl::StrFormat("/proc/self/fd/%d", file.get());
-}
-
 // One archive, as there may be more objects than descriptors.
 FileDescriptor InMemory(const std::vector<std::string>& objects) {
   std::vector<llvm::NewArchiveMember> members;
@@ -73,7 +69,7 @@ Bytes LinkSharedObject(const std::vector<std::string>& objects, const Target& ta
     std::vector<std::string> arguments = {
         "ld.lld", "-shared", "-nostdlib", "--no-undefined", "--threads=1", "--strip-all",
         // Some boards have 64 KiB pages.
-        "-zmax-page-size=65536", "-o", PathOf(output), "--whole-archive", PathOf(input)};
+        "-zmax-page-size=65536", "-o", output.path(), "--whole-archive", input.path()};
     if (!target.lld_option.empty()) arguments.push_back(target.lld_option);
     RunLld(arguments);
   }
