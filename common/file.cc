@@ -98,6 +98,12 @@ absl::Status SystemError(int error_number, const std::string& what) {
   }
 }
 
+absl::StatusOr<FileDescriptor> Opened(int fd, const char* what) {
+  if (fd >= 0) return FileDescriptor(fd);
+  const int error_number = errno;
+  return SystemError(error_number, what);
+}
+
 absl::StatusOr<Bytes> MapFile(const std::string& path) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return ReadError(errno, path);

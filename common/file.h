@@ -36,6 +36,9 @@ class FileDescriptor {
 // failure of the machine.
 absl::Status SystemError(int error_number, const std::string& what);
 
+// Takes what open() or its like has just returned. A failure gives SystemError(errno, what).
+absl::StatusOr<FileDescriptor> Opened(int fd, const char* what);
+
 // The file's contents, read-only and aligned to Bytes::kAlignment. A regular file is mapped, and
 // must not shrink while they live; anything else, such as a pipe, is read to its end.
 absl::StatusOr<Bytes> MapFile(const std::string& path);

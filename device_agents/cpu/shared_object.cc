@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include <cerrno>
 
 #include "common/status.h"
 #include "device_agents/runtime/signature.h"
@@ -12,10 +11,7 @@
 namespace ferry {
 namespace {
 
-FileDescriptor Opened(int fd) {
-  if (fd < 0) OrThrow(SystemError(errno, "cannot load the module's code"));
-  return FileDescriptor(fd);
-}
+constexpr char kCannotLoad[] = "cannot load the module's code";
 
 bool IsLoaded(const std::string& path) {
   void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
@@ -26,11 +22,11 @@ bool IsLoaded(const std::string& path) {
 }  // namespace
 
 SharedObject::SharedObject(const Bytes& image)
-    : file_(Opened(memfd_create("ferry-module", MFD_CLOEXEC))) {
+    : file_(OrThrow(Opened(memfd_create("ferry-module", MFD_CLOEXEC), kCannotLoad))) {
   OrThrow(WriteAll(file_, image.view(), "the module's code"));
   // Given the path of an object that outlived its descriptor, dlopen() silently returns that one.
   while (IsLoaded(file_.path())) {
-    file_ = Opened(fcntl(file_.get(), F_DUPFD_CLOEXEC, file_.get() + 1));
+    file_ = OrThrow(Opened(fcntl(file_.get(), F_DUPFD_CLOEXEC, file_.get() + 1), kCannotLoad));
   }
   handle_.reset(dlopen(file_.path().c_str(), RTLD_NOW | RTLD_LOCAL));
   if (!handle_) InvalidManifest(absl::StrFormat("its code cannot be loaded (%s)", dlerror()));

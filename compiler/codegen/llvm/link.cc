@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <future>
 #include <mutex>
 
@@ -33,10 +32,7 @@ void RunLld(const std::vector<std::string>& arguments) {
   }
 }
 
-FileDescriptor Opened(int fd) {
-  if (fd < 0) OrThrow(SystemError(errno, "cannot link the kernels"));
-  return FileDescriptor(fd);
-}
+constexpr char kCannotLink[] = "cannot link the kernels";
 
 // One archive, as there may be more objects than descriptors.
 FileDescriptor InMemory(const std::vector<std::string>& objects) {
@@ -48,7 +44,7 @@ FileDescriptor InMemory(const std::vector<std::string>& objects) {
       llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NoSymtab,
                                  llvm::object::Archive::K_GNU, /*Deterministic=*/true,
                                  /*Thin=*/false));
-  FileDescriptor file = Opened(memfd_create("ferry-objects", MFD_CLOEXEC));
+  FileDescriptor file = OrThrow(Opened(memfd_create("ferry-objects", MFD_CLOEXEC), kCannotLink));
   OrThrow(WriteAll(file, archive->getBuffer(), "the kernels' objects"));
   return file;
 }
@@ -60,7 +56,8 @@ Bytes LinkSharedObject(const std::vector<std::string>& objects, const Target& ta
   const FileDescriptor input = InMemory(objects);
   // Were the output a file, lld would first write another beside it.
   std::array<int, 2> ends{};
-  const FileDescriptor from_lld = Opened(pipe2(ends.data(), O_CLOEXEC) == 0 ? ends[0] : -1);
+  const FileDescriptor from_lld =
+      OrThrow(Opened(pipe2(ends.data(), O_CLOEXEC) == 0 ? ends[0] : -1, kCannotLink));
   std::future<absl::StatusOr<Bytes>> linked;
   {
     const FileDescriptor output(ends[1]);
