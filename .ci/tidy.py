@@ -1,10 +1,11 @@
 """Runs clang-tidy on the C and C++ files that have been built, or on those named.
 
-A pass is remembered, by a hash of all that decides it: the preprocessed source with its comments,
+A pass is remembered, by a hash of all that decides it: the file and every header that it reads,
 the flags, the checks and clang-tidy's version. So only what a change can affect is read again.
 """
 
 import argparse
+import functools
 import hashlib
 import json
 import os
@@ -39,12 +40,24 @@ def plain_command(entry: Entry) -> list[str]:
     return command
 
 
+@functools.cache
+def tidy_version() -> bytes:
+    return output_of([TIDY, "--version"])
+
+
+@functools.cache
+def digest(file: str) -> bytes:
+    return hashlib.sha256((BUILD / file).read_bytes()).digest()
+
+
 def fingerprint(file: str, command: list[str]) -> str:
+    rule = output_of([*command, "-M", file]).decode()
+    _, *sources = shlex.split(rule.replace("\\\n", " "))
     parts = [
-        output_of([TIDY, "--version"]),
-        (ROOT / ".clang-tidy").read_bytes(),
-        shlex.join([*command, file]).encode(),
-        output_of([*command, "-E", "-C", "-P", "-dD", "-dI", "-w", file]),
+        tidy_version(),
+        digest(str(ROOT / ".clang-tidy")),
+        shlex.join([*command, *sources]).encode(),
+        *map(digest, sources),
     ]
     # Without the checkout's own path, clones share their results.
     return hashlib.sha256(b"\0".join(parts).replace(bytes(ROOT), b"")).hexdigest()
