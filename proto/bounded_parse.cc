@@ -3,6 +3,7 @@
 #include <google/protobuf/arena.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace ferry::proto {
 namespace {
@@ -11,6 +12,8 @@ constexpr size_t kMaxDecodedBytes = 256 << 20;
 // No message up to this length can pass that. A chunk is one, and so is decoded only once.
 constexpr size_t kSafeLength = 1100 << 10;
 constexpr int kPieceBytes = 1 << 16;
+
+thread_local grpc::Status last_status;
 
 // Ends early once the arena that it is decoded into is too large.
 class WatchedReader : public grpc::ProtoBufferReader {
@@ -42,15 +45,26 @@ bool DecodesToTooMuch(grpc::ByteBuffer* buffer, const BoundedTraits::Message& ki
   return reader.is_over();
 }
 
-}  // namespace
-
-grpc::Status BoundedTraits::Deserialize(grpc::ByteBuffer* buffer, Message* message) {
+grpc::Status Decode(grpc::ByteBuffer* buffer, BoundedTraits::Message* message) {
   if (DecodesToTooMuch(buffer, *message)) {
     buffer->Clear();
     return {grpc::StatusCode::RESOURCE_EXHAUSTED,
             "the message is over the limit of 256 MiB once decoded; send fewer parts"};
   }
-  return grpc::GenericDeserialize<grpc::ProtoBufferReader, Message>(buffer, message);
+  if (grpc::GenericDeserialize<grpc::ProtoBufferReader, BoundedTraits::Message>(buffer, message)
+          .ok()) {
+    return grpc::Status::OK;
+  }
+  return {grpc::StatusCode::INTERNAL, "the message is not a valid " + message->GetTypeName() +
+                                          "; check the client's .proto files"};
 }
+
+}  // namespace
+
+grpc::Status BoundedTraits::Deserialize(grpc::ByteBuffer* buffer, Message* message) {
+  return last_status = Decode(buffer, message);
+}
+
+grpc::Status BoundedTraits::TakeLastStatus() { return std::exchange(last_status, {}); }
 
 }  // namespace ferry::proto

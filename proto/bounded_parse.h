@@ -23,6 +23,9 @@ struct BoundedTraits {
     return grpc::GenericSerialize<grpc::ProtoBufferWriter, Message>(message, buffer, is_own);
   }
   static grpc::Status Deserialize(grpc::ByteBuffer* buffer, Message* message);
+
+  // What Deserialize() last returned on this thread, once. gRPC's streams drop that status.
+  static grpc::Status TakeLastStatus();
 };
 
 }  // namespace ferry::proto

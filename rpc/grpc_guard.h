@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/status.h"
+#include "proto/bounded_parse.h"
 #include "rpc/access.h"
 #include "rpc/protocol.h"
 
@@ -17,6 +18,21 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
   constexpr size_t kMaxBytes = 2000;
   return {static_cast<grpc::StatusCode>(status.code()),
           std::string(status.message().substr(0, kMaxBytes))};
+}
+
+inline absl::Status FromGrpc(const grpc::Status& status) {
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+// False at the end of a synchronous stream. Its own Read() also gives that for a message that
+// cannot be decoded, and the call would then end as if all were well.
+template <typename Stream, typename Message>
+absl::StatusOr<bool> ReadMessage(Stream& stream, Message& message) {
+  proto::BoundedTraits::TakeLastStatus();
+  if (stream.Read(&message)) return true;
+  const absl::Status refusal = FromGrpc(proto::BoundedTraits::TakeLastStatus());
+  if (!refusal.ok()) return refusal;
+  return false;
 }
 
 // The status to finish a call with.

@@ -37,12 +37,16 @@ class GrpcStream : public ServerStream {
         caller_(std::move(caller)),
         watch_(access, caller_, [this](const absl::Status& why) { OnLapse(why); }) {}
 
-  bool Read(proto::SessionRequest& request) override { return stream_.Read(&request) && !lapsed_; }
+  bool Read(proto::SessionRequest& request) override {
+    const absl::StatusOr<bool> read = ReadMessage(stream_, request);
+    refusal_.Update(read.status());
+    return read.value_or(false) && !lapsed_;
+  }
   bool Write(const proto::SessionReply& reply) override { return !lapsed_ && stream_.Write(reply); }
   bool Abandoned() override { return lapsed_ || context_.IsCancelled(); }
   const Caller& caller() const override { return caller_; }
 
-  absl::Status Ending() const { return lapsed_ ? lapse_ : absl::OkStatus(); }
+  absl::Status Ending() const { return lapsed_ ? lapse_ : refusal_; }
 
  private:
   // A session at work ends by itself, with the reason. One that is still there a second later is
@@ -56,6 +60,7 @@ class GrpcStream : public ServerStream {
   grpc::ServerContext& context_;
   GrpcReaderWriter& stream_;
   const Caller caller_;
+  absl::Status refusal_;
   absl::Status lapse_;
   std::atomic<bool> lapsed_ = false;
   Access::Watch watch_;

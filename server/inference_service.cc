@@ -85,7 +85,7 @@ class Answers {
 using Generated = inference::GRPCInferenceService;
 
 class InferenceService final : public ExtraService,
-                               public Generated::WithAsyncMethod_ModelInfer<Generated::Service> {
+                               public Generated::WithRawMethod_ModelInfer<Generated::Service> {
  public:
   explicit InferenceService(Hub& hub) : hub_(hub) {}
 
@@ -118,8 +118,9 @@ class InferenceService final : public ExtraService,
     bool arrived = false;
 
     Context context;
-    std::shared_ptr<ModelInferRequest> request = std::make_shared<ModelInferRequest>();
-    grpc::ServerAsyncResponseWriter<inference::ModelInferResponse> writer{&context};
+    // Were gRPC to decode it, a refusal would not say why.
+    grpc::ByteBuffer request;
+    grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer{&context};
     std::shared_ptr<std::atomic<bool>> has_ended = std::make_shared<std::atomic<bool>>();
     std::shared_ptr<void> exchange;
   };
@@ -128,8 +129,8 @@ class InferenceService final : public ExtraService,
     const auto call = std::make_shared<Call>();
     call->step.call = call->end.call = call;
     call->context.AsyncNotifyWhenDone(&call->end);
-    RequestModelInfer(&call->context, call->request.get(), &call->writer, events_.get(),
-                      events_.get(), &call->step);
+    RequestModelInfer(&call->context, &call->request, &call->writer, events_.get(), events_.get(),
+                      &call->step);
   }
 
   void HandleEvents() {
@@ -150,16 +151,21 @@ class InferenceService final : public ExtraService,
 
   void Begin(Call* call) {
     const auto finish = [call](const serving::Inferred& answer) {
-      answer.ok()
-          ? call->writer.Finish(*answer, grpc::Status::OK, &call->step)
-          : call->writer.FinishWithError(Verdict(call->context, answer.status()), &call->step);
+      grpc::ByteBuffer reply;
+      bool is_own = false;
+      const absl::Status status =
+          answer.ok() ? FromGrpc(proto::BoundedTraits::Serialize(*answer, &reply, &is_own))
+                      : answer.status();
+      call->writer.Finish(reply, Verdict(call->context, status), &call->step);
     };
     const auto caller = Catch([&] { return Admit(hub_.access, call->context, Need::kInfer); });
     if (!caller.ok()) return finish(caller.status());
+    auto request = std::make_shared<ModelInferRequest>();
+    const grpc::Status decoded = proto::BoundedTraits::Deserialize(&call->request, request.get());
+    if (!decoded.ok()) return finish(FromGrpc(decoded));
     call->exchange = hub_.lifecycle.BeginExchange();
     const absl::Duration timeout = absl::FromChrono(call->context.deadline()) - absl::Now();
-    serving::Infer(hub_, std::exchange(call->request, nullptr), {*caller, timeout, call->has_ended},
-                   finish);
+    serving::Infer(hub_, std::move(request), {*caller, timeout, call->has_ended}, finish);
   }
 
   grpc::Status ModelStreamInfer(Context* context, InferStream* stream) override {
@@ -169,7 +175,7 @@ class InferenceService final : public ExtraService,
       Answers answers(*stream);
       while (true) {
         const auto request = std::make_shared<ModelInferRequest>();
-        if (!stream->Read(request.get())) return;
+        if (!OrThrow(ReadMessage(*stream, *request))) return;
         if (hub_.lifecycle.phase != Lifecycle::Phase::kServing) OrThrow(HubShuttingDown());
         answers.Add({request->id(), hub_.lifecycle.BeginExchange(),
                      serving::Infer(hub_, request, {caller})});

@@ -114,14 +114,29 @@ def test_an_input_with_too_many_axes(axes, message):
         ferry.compile(models.dense().SerializeToString() + field(7, field(11, port)))
 
 
-def test_a_message_that_decodes_to_too_much_ends_only_its_call(lab):
+@pytest.mark.parametrize(
+    ("method", "kind", "list_field"),
+    [
+        ("inference.GRPCInferenceService/ModelInfer", "ModelInferRequest", 5),
+        ("inference.GRPCInferenceService/ModelStreamInfer", "ModelInferRequest", 5),
+        ("ferry.proto.DeviceService/Session", "SessionRequest", None),
+    ],
+)
+def test_a_message_that_is_too_large_or_damaged_ends_its_call_by_name(
+    lab, method, kind, list_field
+):
     hub = lab.start_hub()
+    swelling = field(list_field or 1, b"") * 30_000_000
+    cases = [
+        (swelling if list_field else field(4, swelling), "RESOURCE_EXHAUSTED", "limit of 256 MiB"),
+        (field(1, bytes(64 << 20)), "RESOURCE_EXHAUSTED", str(64 << 20)),
+        (b"\x0a\x7f", "INTERNAL", kind),
+    ]
     with grpc.insecure_channel(hub.address, clients.DIRECT) as channel:
-        infer = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
-        with pytest.raises(grpc.RpcError):
-            infer(field(5, b"") * 30_000_000)
-        session = channel.stream_stream("/ferry.proto.DeviceService/Session")
-        assert list(session(iter([field(4, field(1, b"") * 30_000_000)]))) == []
+        for message, code, words in cases:
+            with pytest.raises(grpc.RpcError, match=words) as refusal:
+                list(channel.stream_stream("/" + method)(iter([message]), timeout=60))
+            assert refusal.value.code().name == code
     status = Path(f"/proc/{hub.process.pid}/status").read_text()
     assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 1 << 20
     assert lab.devices() == {}
