@@ -30,8 +30,10 @@ CLI::Option* Option(CLI::App& app, const char* name, Value& value, const char* p
 }
 
 void AddCommands(CLI::App& app, HubFlags& flags, std::string& data_dir) {
-  const auto add = [&](const char* name, Command command, const char* help) -> CLI::App& {
+  const auto add = [&](const char* name, Command command, const char* help,
+                       const char* example) -> CLI::App& {
     CLI::App& subcommand = *app.add_subcommand(name, help)->group("Commands");
+    subcommand.footer(absl::StrFormat("Example:\n  ferry-server %s %s", name, example));
     subcommand.callback([&flags, command] { flags.command = command; });
     Option(subcommand, "--data-dir", data_dir, "DIR",
            "The hub's (default: ~/.local/share/ferry/hub)");
@@ -41,24 +43,28 @@ void AddCommands(CLI::App& app, HubFlags& flags, std::string& data_dir) {
     }
     return subcommand;
   };
-  CLI::App& init = add("init", Command::kInit,
-                       "Make a certificate authority, a certificate and the first tokens");
+  CLI::App& init =
+      add("init", Command::kInit,
+          "Make a certificate authority, a certificate and the first tokens", "--host hub.lab");
   Option(init, "--host", flags.hosts, "NAME",
          "A name or address that others reach it by; repeatable")
       ->required();
   Option(init, "--port", flags.port, "N", "For the lines that it prints (default: 7070)")
       ->check(CLI::Range(1, 65535));
   Option(init, "--database", flags.database, "URL", "Where the tokens go, as for the hub itself");
-  Option(add("renew", Command::kRenew, "Sign the hub's certificate anew, even while it runs"),
+  Option(add("renew", Command::kRenew, "Sign the hub's certificate anew, even while it runs",
+             "--days 365"),
          "--host", flags.hosts, "NAME", "Replace its names; repeatable");
-  add("cert", Command::kCert, "Write NAME.pem and NAME.key here, for a client's mutual TLS")
+  add("cert", Command::kCert, "Write NAME.pem and NAME.key here, for a client's mutual TLS",
+      "laptop")
       .add_option("NAME", flags.name)
       ->required();
-  add("backup", Command::kBackUp, "Copy the database to FILE, even while the hub runs")
+  add("backup", Command::kBackUp, "Copy the database to FILE, even while the hub runs", "copy.db")
       .add_option("FILE", flags.name)
       ->required();
   CLI::App& probe =
-      add("probe", Command::kProbe, "Exit with 0 if the hub on this machine is ready, or else 1");
+      add("probe", Command::kProbe, "Exit with 0 if the hub on this machine is ready, or else 1",
+          "--http 127.0.0.1:8080");
   Option(probe, "--http", flags.http, "HOST:PORT", "As the hub was given")->required();
   probe.add_flag("--live", flags.live, "Ask only whether it answers");
   Option(probe, "--token-file", flags.token_file, "FILE", "Default: the token in $FERRY_TOKEN");
