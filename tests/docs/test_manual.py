@@ -1,9 +1,10 @@
-"""The manual's links, and its commands: all that start with one of the three programs.
+"""The manual's links, its code, and its commands: all that start with curl or one of the programs.
 
 Each page's commands run in order, against a hub with a board called rpi5. One small model stands in
 for all that they name, loopback for every address, and a second for every long wait.
 """
 
+import json
 import re
 import shlex
 import shutil
@@ -15,16 +16,22 @@ import pytest
 from onnx import helper
 from PIL import Image
 
+import ferry
 from tests.client import models
 from tests.server.lab import eventually
+from tests.server.web import HTTP
+from tests.serving import clients
 
 PROJECT = Path(__file__).parents[2]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 
 
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
 def commands_of(page):
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
-    lines = "".join(blocks).replace("\\\n", " ").splitlines()
+    lines = "".join(blocks_of(page, "sh")).replace("\\\n", " ").splitlines()
     return [line for line in lines if re.match(r"ferry(-agent|-server)? ", line)]
 
 
@@ -100,6 +107,45 @@ def test_its_commands_work(page, lab, cli):
         else:
             result = subprocess.run(line, shell=True, capture_output=True, text=True, timeout=120)
             assert result.returncode == 0, f"{line}\n{result.stderr}"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks_of(page, "python")], ids=lambda page: page.name
+)
+def test_its_python_runs(page, lab, cli):
+    lab.init()
+    lab.start_hub()
+    lab.join("rpi5")
+    make_files(lab)
+    cli("publish", "resnet50.onnx", "--name", "resnet")
+    image = np.load("photo.npy")
+    names = {"ferry": ferry, "photo": image, "image": image, "token": lab.admin_token}
+    names |= {"feeds": {"x": image}, "samples": [{"x": image}]}
+    names |= {"w": models.random(64, 64), "rows": models.random(3, 64), "dy": models.random(3, 64)}
+    for block in blocks_of(page, "python"):
+        exec(re.sub(r"[\w.]+:7070", lab.address, block).replace('"input"', '"x"'), names)
+
+
+def test_its_curl_command_gets_an_answer(lab, cli):
+    lab.init()
+    hub = lab.start_hub(*HTTP)
+    lab.join("rpi5")
+    clients.publish(cli, clients.scaler(2), "scale")
+    shutil.copy(lab.ca, "ca.pem")
+    (command,) = re.findall(
+        r"^curl .*", blocks_of(PROJECT / "docs/serving.md", "sh")[0], re.M | re.S
+    )
+    command = f"TOKEN={lab.admin_token}; no_proxy='*' " + command.replace("hub.lab:8080", hub.http)
+    assert json.loads(subprocess.check_output(command, shell=True))["outputs"][0]["data"] == [3, 4]
+
+
+def test_its_c_compiles():
+    first, *others = blocks_of(PROJECT / "docs/embedding.md", "c")
+    source = "#include <stdio.h>\n#include <ferry.h>\nvoid draw(const void*, int64_t);\n"
+    source += "void use(float* image, float* scores) {\n" + first
+    source += "".join(f"{{\n{block}}}" for block in others) + "}"
+    command = ["cc", "-fsyntax-only", "-Werror", "-I", PROJECT / "device_agents/c_api", "-xc", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
 
 
 @pytest.mark.parametrize("page", [*PAGES, PROJECT / "CONTRIBUTING.md"], ids=lambda page: page.name)
