@@ -6,6 +6,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(Protobuf REQUIRED)
+find_package(ZLIB REQUIRED)
 
 # libzip's own CMake package fails where its command-line tools are not installed.
 find_package(PkgConfig REQUIRED)

@@ -1,6 +1,7 @@
 #include "common/host_limits.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -65,6 +66,8 @@ int UsableCores(int count, const std::string& root) {
   }
   return static_cast<int>(cores);
 }
+
+int64_t PhysicalMemory() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
 
 std::optional<int64_t> AvailableMemory(const std::string& root) {
   const auto kibibytes = SystemFile(root + "/proc/meminfo").NumberAfter("MemAvailable:");

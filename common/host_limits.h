@@ -12,6 +12,9 @@ namespace ferry {
 // `count`, or the CPU quota of the process's cgroups, rounded up, if that is less.
 int UsableCores(int count, const std::string& root = "");
 
+// The whole machine's, whatever limits the process.
+int64_t PhysicalMemory();
+
 // The bytes that the process could still take before the machine, its cgroup or its own limit on
 // data runs out.
 std::optional<int64_t> AvailableMemory(const std::string& root = "");

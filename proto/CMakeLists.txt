@@ -33,7 +33,8 @@ ferry_proto(ferry_profile_proto profile ferry_device_proto)
 ferry_proto(ferry_hub_proto hub_service ferry_service_proto ferry_profile_proto)
 ferry_proto(ferry_worker_proto worker ferry_service_proto)
 
-ferry_library(ferry_bounded_parse SOURCES bounded_parse.cc PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+ferry_library(ferry_bounded_parse SOURCES bounded_parse.cc
+              PUBLIC gRPC::grpc++ protobuf::libprotobuf PRIVATE ZLIB::ZLIB)
 
 # ferry_grpc(LIBRARY NAME MESSAGES): the server's side of the services of NAME.proto. It is apart from
 # the messages, so that only the files that speak gRPC include it.

@@ -1,9 +1,13 @@
 #include "proto/bounded_parse.h"
 
 #include <google/protobuf/arena.h>
+#include <zlib.h>
 
 #include <algorithm>
+#include <cstring>
+#include <memory>
 #include <utility>
+#include <vector>
 
 namespace ferry::proto {
 namespace {
@@ -45,7 +49,49 @@ bool DecodesToTooMuch(grpc::ByteBuffer* buffer, const BoundedTraits::Message& ki
   return reader.is_over();
 }
 
+bool IsCompressed(const grpc::ByteBuffer* buffer) {
+  // Only the C API tells. gRPC asserts that its class is a pointer to that one's struct.
+  const grpc_byte_buffer* inner = nullptr;
+  static_assert(sizeof(*buffer) == sizeof(void*));
+  if (buffer != nullptr) std::memcpy(static_cast<void*>(&inner), buffer, sizeof(void*));
+  return inner != nullptr && inner->data.raw.compression != GRPC_COMPRESS_NONE;
+}
+
+grpc::Status Inflate(grpc::ByteBuffer& buffer, std::vector<grpc::Slice>& pieces) {
+  constexpr int kGzipOrDeflate = 32;
+  z_stream stream{};
+  int state = inflateInit2(&stream, MAX_WBITS + kGzipOrDeflate);
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> owner(&stream, &inflateEnd);
+  grpc::ProtoBufferReader reader(&buffer);
+  std::vector<Bytef> piece(kPieceBytes);
+  while (state == Z_OK) {
+    const void* data = nullptr;
+    int size = 0;
+    while (stream.avail_in == 0 && reader.Next(&data, &size)) {
+      stream.next_in = static_cast<Bytef*>(const_cast<void*>(data));
+      stream.avail_in = size;
+    }
+    stream.next_out = piece.data();
+    stream.avail_out = piece.size();
+    state = inflate(&stream, Z_NO_FLUSH);
+    if (stream.total_out > BoundedTraits::kMaxInflatedBytes) {
+      return {grpc::StatusCode::RESOURCE_EXHAUSTED,
+              "the message is over the limit of 64 MiB once inflated; send less at a time"};
+    }
+    pieces.emplace_back(piece.data(), piece.size() - stream.avail_out);
+  }
+  if (state == Z_STREAM_END) return grpc::Status::OK;
+  return {grpc::StatusCode::INTERNAL, "the message cannot be inflated; send it uncompressed"};
+}
+
 grpc::Status Decode(grpc::ByteBuffer* buffer, BoundedTraits::Message* message) {
+  if (IsCompressed(buffer)) {
+    std::vector<grpc::Slice> pieces;
+    const grpc::Status inflated = Inflate(*buffer, pieces);
+    buffer->Clear();
+    if (!inflated.ok()) return inflated;
+    *buffer = grpc::ByteBuffer(pieces.data(), pieces.size());
+  }
   if (DecodesToTooMuch(buffer, *message)) {
     buffer->Clear();
     return {grpc::StatusCode::RESOURCE_EXHAUSTED,

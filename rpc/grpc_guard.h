@@ -13,6 +13,8 @@
 
 namespace ferry {
 
+static_assert(proto::BoundedTraits::kMaxInflatedBytes == kMaxMessageBytes);
+
 inline grpc::Status ToGrpc(const absl::Status& status) {
   // It travels in a header, and those are limited to 8 KB, after escaping.
   constexpr size_t kMaxBytes = 2000;

@@ -1,6 +1,7 @@
 #include "rpc/listener.h"
 
 #include <grpc/grpc_security.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <netdb.h>
@@ -42,7 +43,9 @@ class GrpcStream : public ServerStream {
     refusal_.Update(read.status());
     return read.value_or(false) && !lapsed_;
   }
-  bool Write(const proto::SessionReply& reply) override { return !lapsed_ && stream_.Write(reply); }
+  bool Write(const proto::SessionReply& reply) override {
+    return Ending().ok() && stream_.Write(reply);
+  }
   bool Abandoned() override { return lapsed_ || context_.IsCancelled(); }
   const Caller& caller() const override { return caller_; }
 
@@ -194,6 +197,10 @@ class GrpcListener : public Listener {
     // Otherwise two servers would share a port, and each get some of the clients.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMilliseconds);
+    // proto/bounded_parse.h inflates instead.
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+    // gRPC takes in a whole message, of up to 4 GiB, before it looks at the length.
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(options.buffer_bytes));
     credentials_ = options.tls != nullptr ? std::make_shared<ReloadingCredentials>(*options.tls)
                                           : grpc::InsecureServerCredentials();
     builder.AddListeningPort(ToString(address.numeric()), credentials_, &address_.port);

@@ -2,11 +2,14 @@
 
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/host_limits.h"
 #include "proto/device_service.pb.h"
 #include "rpc/access.h"
 #include "rpc/address.h"
@@ -93,6 +96,8 @@ struct ListenOptions {
   // It does not ping its clients.
   bool tunnelled = false;
   std::vector<ExtraService*> extras;
+  // For all the messages that are on their way in. Past it, calls are ended until it is kept.
+  size_t buffer_bytes = std::min<uint64_t>(PhysicalMemory(), SIZE_MAX) / 4;
 };
 
 // All that it is given must outlive the result. Starts threads.

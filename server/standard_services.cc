@@ -108,7 +108,7 @@ class Reflection : public Generated::Service {
                                reflection::ServerReflectionRequest>* stream) override {
     return WhileAdmitted(access_, *context, [&] {
       reflection::ServerReflectionRequest request;
-      while (stream->Read(&request) && stream->Write(catalogue_.Answer(request))) {
+      while (OrThrow(ReadMessage(*stream, request)) && stream->Write(catalogue_.Answer(request))) {
       }
     });
   }

@@ -97,7 +97,8 @@ std::string TuningJson(const TuningRecords& records) {
 TuningRecords ReadTuningFile(const fs::path& file) {
   const Bytes contents = OrThrow(MapFile(file));
   try {
-    if (contents.size() > kMaxFileBytes) Fail("it has more than %d bytes", kMaxFileBytes);
+    if (contents.size() > kMaxFileBytes)
+      Fail("it is over the limit of %d MiB", kMaxFileBytes >> 20);
     const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
       if (depth > kMaxDepth) Fail("it holds no tuning records");
       return true;

@@ -15,6 +15,7 @@
 #include "common/environment.h"
 #include "common/exit_status.h"
 #include "common/host_cpu.h"
+#include "common/host_limits.h"
 #include "common/status.h"
 #include "common/version.h"
 #include "device_agents/runtime/selector.h"
@@ -188,7 +189,7 @@ AgentFlags Parse(CLI::App& app, int argc, char** argv) {
   flags.cache_bytes = ParseByteSize("--cache-size", cache_size);
   flags.input_limit_bytes = ParseByteSize("--max-input-size", max_input_size);
   flags.confinement.memory_bytes = worker_memory.empty()
-                                       ? int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE)
+                                       ? PhysicalMemory()
                                        : ParseByteSize("--max-worker-memory", worker_memory);
   return flags;
 }

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-
 #include "common/status.h"
 #include "device_agents/runtime/signature.h"
 

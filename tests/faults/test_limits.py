@@ -114,29 +114,69 @@ def test_an_input_with_too_many_axes(axes, message):
         ferry.compile(models.dense().SerializeToString() + field(7, field(11, port)))
 
 
-@pytest.mark.parametrize(
-    ("method", "kind", "list_field"),
-    [
-        ("inference.GRPCInferenceService/ModelInfer", "ModelInferRequest", 5),
-        ("inference.GRPCInferenceService/ModelStreamInfer", "ModelInferRequest", 5),
-        ("ferry.proto.DeviceService/Session", "SessionRequest", None),
-    ],
-)
-def test_a_message_that_is_too_large_or_damaged_ends_its_call_by_name(
-    lab, method, kind, list_field
-):
-    hub = lab.start_hub()
-    swelling = field(list_field or 1, b"") * 30_000_000
-    cases = [
-        (swelling if list_field else field(4, swelling), "RESOURCE_EXHAUSTED", "limit of 256 MiB"),
-        (field(1, bytes(64 << 20)), "RESOURCE_EXHAUSTED", str(64 << 20)),
-        (b"\x0a\x7f", "INTERNAL", kind),
-    ]
-    with grpc.insecure_channel(hub.address, clients.DIRECT) as channel:
-        for message, code, words in cases:
-            with pytest.raises(grpc.RpcError, match=words) as refusal:
-                list(channel.stream_stream("/" + method)(iter([message]), timeout=60))
-            assert refusal.value.code().name == code
+INFERENCE = "inference.GRPCInferenceService"
+SESSION = "ferry.proto.DeviceService/Session"
+STREAMS = [
+    f"{INFERENCE}/ModelStreamInfer",
+    SESSION,
+    "grpc.health.v1.Health/Watch",
+    "grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+]
+
+
+def refusal_of(hub, method, message, **options):
+    with (
+        grpc.insecure_channel(hub.address, clients.DIRECT) as channel,
+        pytest.raises(grpc.RpcError) as refusal,
+    ):
+        list(channel.stream_stream("/" + method)(iter([message]), timeout=60, **options))
+    return f"{refusal.value.code().name}: {refusal.value.details()}"
+
+
+def peak_megabytes(hub):
     status = Path(f"/proc/{hub.process.pid}/status").read_text()
-    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 1 << 20
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
+
+
+@pytest.mark.parametrize(
+    "method", [f"{INFERENCE}/ModelInfer", "ferry.proto.DeviceService/ListDevices", *STREAMS]
+)
+def test_a_message_that_is_too_large_or_damaged_ends_its_call_by_name(lab, method):
+    hub = lab.start_hub()
+    large = field(1, bytes(64 << 20))
+    assert re.match(f"RESOURCE_EXHAUSTED: .*{64 << 20}", refusal_of(hub, method, large))
+    assert "64 MiB once inflated" in refusal_of(
+        hub, method, large, compression=grpc.Compression.Gzip
+    )
+    assert re.match(r"INTERNAL: .* valid \S+Request", refusal_of(hub, method, b"\x0a\x7f"))
     assert lab.devices() == {}
+
+
+def test_a_message_that_swells_is_refused_before_it_has(lab):
+    hub = lab.start_hub()
+    infer, deflate = f"{INFERENCE}/ModelInfer", grpc.Compression.Deflate
+    assert "once inflated" in refusal_of(hub, infer, bytes(256 << 20), compression=deflate)
+    assert peak_megabytes(hub) < 128
+    for method, message in [
+        (infer, field(5, b"") * 30_000_000),
+        (f"{INFERENCE}/ModelStreamInfer", field(5, b"") * 30_000_000),
+        (SESSION, field(4, field(1, b"") * 30_000_000)),
+    ]:
+        assert re.match("RESOURCE_EXHAUSTED: .*limit of 256 MiB", refusal_of(hub, method, message))
+    assert peak_megabytes(hub) < 1024
+    assert lab.devices() == {}
+
+
+def test_an_array_that_claims_more_than_its_archive_can_hold(cli):
+    np.savez_compressed("x.npz", x=models.random(1, 33))
+    archive = bytearray(Path("x.npz").read_bytes())
+    struct.pack_into("<I", archive, archive.index(b"PK\x01\x02") + 24, 1 << 31)
+    Path("x.npz").write_bytes(archive)
+    error = cli("run", models.save(models.dense()), "--input", "x.npz", status=2).stderr
+    assert f"claims {1 << 31} bytes" in error
+
+
+def test_a_tuning_file_that_is_too_long(cli):
+    with Path("records.json").open("wb") as file:
+        file.truncate((64 << 20) + 1)
+    assert "limit of 64 MiB" in cli("tune", "--import", "records.json", status=2).stderr

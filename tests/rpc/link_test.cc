@@ -10,6 +10,7 @@
 #include "common/file.h"
 #include "common/status.h"
 #include "rpc/address.h"
+#include "rpc/connection.h"
 #include "rpc/listener.h"
 #include "rpc/protocol.h"
 #include "rpc/remote.h"
@@ -23,10 +24,10 @@ using absl::StatusCode;
 // Has one device, and answers every request with the versions that it was given.
 class FakeServer : public Service {
  public:
-  explicit FakeServer(proto::Versions versions = OwnVersions())
+  explicit FakeServer(proto::Versions versions = OwnVersions(), const ListenOptions& options = {})
       : versions_(std::move(versions)),
-        listener_(
-            OrThrow(Listen(OrThrow(ListenAddress::Check("127.0.0.1:0", false)), *this, access_))) {}
+        listener_(OrThrow(Listen(OrThrow(ListenAddress::Check("127.0.0.1:0", false)), *this,
+                                 access_, options))) {}
 
   std::string address() const { return ToString(listener_->address()); }
 
@@ -118,6 +119,19 @@ TEST(ConnectTest, IgnoresAProxyInTheEnvironment) {
   EXPECT_EQ(Connect({server.address()}).status(), absl::OkStatus());
   unsetenv("grpc_proxy");
   unsetenv("no_grpc_proxy");
+}
+
+TEST(ListenerTest, EndsACallThatOutgrowsItsBuffersAndGoesOn) {
+  proto::ListDevicesRequest request;
+  request.mutable_pick()->resize(kMaxMessageBytes - 100);
+  const auto send_to = [&](const FakeServer& server) {
+    return Catch(
+        [&] { MakeConnection({server.address()})->Call("DeviceService/ListDevices", request); });
+  };
+  EXPECT_EQ(send_to(FakeServer()), absl::OkStatus());
+  const FakeServer small(OwnVersions(), {.buffer_bytes = 8 << 20});
+  ExpectError(send_to(small), StatusCode::kResourceExhausted, {small.address()});
+  EXPECT_EQ(Connect({small.address()}).status(), absl::OkStatus());
 }
 
 proto::Versions VersionsOf(const std::string& release, uint32_t oldest, uint32_t newest) {
