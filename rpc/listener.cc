@@ -15,6 +15,7 @@
 
 #include "common/file.h"
 #include "common/status.h"
+#include "device_agents/runtime/watchdog.h"
 #include "proto/device_service.grpc.pb.h"
 #include "proto/token_service.grpc.pb.h"
 #include "rpc/channel_arguments.h"
@@ -55,9 +56,12 @@ class GrpcStream : public ServerStream {
   // A session at work ends by itself, with the reason. One that is still there a second later is
   // blocked on its stream.
   void OnLapse(const absl::Status& why) {
-    if (lapsed_) return context_.TryCancel();
-    lapse_ = why;
-    lapsed_ = true;
+    if (!lapsed_) {
+      lapse_ = why;
+      cancel_at_ = MonotonicTime() + absl::Seconds(1);
+      lapsed_ = true;
+    }
+    if (MonotonicTime() > cancel_at_) context_.TryCancel();
   }
 
   grpc::ServerContext& context_;
@@ -65,6 +69,7 @@ class GrpcStream : public ServerStream {
   const Caller caller_;
   absl::Status refusal_;
   absl::Status lapse_;
+  absl::Duration cancel_at_;
   std::atomic<bool> lapsed_ = false;
   Access::Watch watch_;
 };
