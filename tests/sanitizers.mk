@@ -6,12 +6,12 @@ SANITIZE_thread := thread
 
 PROGRAM_TESTS := tests/server tests/serving tests/faults
 
-# $(call sanitized,KIND,COMMAND) runs it with that build's programs. A daemon's report would go
-# unseen, so every report goes to a file, and fails the command. A confined worker cannot write one,
-# so a report also ends its process. That an allocation failed is only a warning.
+# $(call sanitized,KIND,COMMAND) runs it with that build's programs, where it has them. A daemon's
+# report would go unseen, so every report goes to a file, and fails the command. A confined worker
+# cannot write one, so a report also ends its process. That an allocation failed is only a warning.
 define sanitized
 rm -f build/$1/report.*; \
-  export PATH="$(CURDIR)/build/$1/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python" \
+  export PATH="$(CURDIR)/build/$1/bin:$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/build/python" \
     LSAN_OPTIONS="suppressions=$(CURDIR)/tests/leaks.txt" \
     $(foreach tool,ASAN UBSAN TSAN,$(tool)_OPTIONS="log_path=$(CURDIR)/build/$1/report:$(OPTIONS)"); \
   $2; status=$$?; ! cat build/$1/report.* 2>/dev/null | grep -v 'WARNING: .*failed to allocate' && exit $$status

@@ -155,8 +155,9 @@ def test_a_message_that_is_too_large_or_damaged_ends_its_call_by_name(lab, metho
 def test_a_message_that_swells_is_refused_before_it_has(lab):
     hub = lab.start_hub()
     infer, deflate = f"{INFERENCE}/ModelInfer", grpc.Compression.Deflate
+    before = peak_megabytes(hub)
     assert "once inflated" in refusal_of(hub, infer, bytes(256 << 20), compression=deflate)
-    assert peak_megabytes(hub) < 128
+    assert peak_megabytes(hub) - before < 128
     for method, message in [
         (infer, field(5, b"") * 30_000_000),
         (f"{INFERENCE}/ModelStreamInfer", field(5, b"") * 30_000_000),
