@@ -87,7 +87,7 @@ grpc::Status Inflate(grpc::ByteBuffer& buffer, std::vector<grpc::Slice>& pieces)
 grpc::Status Decode(grpc::ByteBuffer* buffer, BoundedTraits::Message* message) {
   if (IsCompressed(buffer)) {
     std::vector<grpc::Slice> pieces;
-    const grpc::Status inflated = Inflate(*buffer, pieces);
+    grpc::Status inflated = Inflate(*buffer, pieces);
     buffer->Clear();
     if (!inflated.ok()) return inflated;
     *buffer = grpc::ByteBuffer(pieces.data(), pieces.size());
