@@ -4,8 +4,8 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -17,7 +17,10 @@ constexpr size_t kMaxDecodedBytes = 256 << 20;
 constexpr size_t kSafeLength = 1100 << 10;
 constexpr int kPieceBytes = 1 << 16;
 
-thread_local grpc::Status last_status;
+grpc::Status& LastStatus() {
+  thread_local grpc::Status status;
+  return status;
+}
 
 // Ends early once the arena that it is decoded into is too large.
 class WatchedReader : public grpc::ProtoBufferReader {
@@ -51,9 +54,9 @@ bool DecodesToTooMuch(grpc::ByteBuffer* buffer, const BoundedTraits::Message& ki
 
 bool IsCompressed(const grpc::ByteBuffer* buffer) {
   // Only the C API tells. gRPC asserts that its class is a pointer to that one's struct.
-  const grpc_byte_buffer* inner = nullptr;
-  static_assert(sizeof(*buffer) == sizeof(void*));
-  if (buffer != nullptr) std::memcpy(static_cast<void*>(&inner), buffer, sizeof(void*));
+  static_assert(std::is_standard_layout_v<grpc::ByteBuffer> && sizeof(*buffer) == sizeof(void*));
+  if (buffer == nullptr) return false;
+  const auto* inner = *reinterpret_cast<grpc_byte_buffer* const*>(buffer);
   return inner != nullptr && inner->data.raw.compression != GRPC_COMPRESS_NONE;
 }
 
@@ -108,9 +111,9 @@ grpc::Status Decode(grpc::ByteBuffer* buffer, BoundedTraits::Message* message) {
 }  // namespace
 
 grpc::Status BoundedTraits::Deserialize(grpc::ByteBuffer* buffer, Message* message) {
-  return last_status = Decode(buffer, message);
+  return LastStatus() = Decode(buffer, message);
 }
 
-grpc::Status BoundedTraits::TakeLastStatus() { return std::exchange(last_status, {}); }
+grpc::Status BoundedTraits::TakeLastStatus() { return std::exchange(LastStatus(), {}); }
 
 }  // namespace ferry::proto

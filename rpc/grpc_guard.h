@@ -32,7 +32,7 @@ template <typename Stream, typename Message>
 absl::StatusOr<bool> ReadMessage(Stream& stream, Message& message) {
   proto::BoundedTraits::TakeLastStatus();
   if (stream.Read(&message)) return true;
-  const absl::Status refusal = FromGrpc(proto::BoundedTraits::TakeLastStatus());
+  absl::Status refusal = FromGrpc(proto::BoundedTraits::TakeLastStatus());
   if (!refusal.ok()) return refusal;
   return false;
 }
