@@ -11,6 +11,7 @@ from tests.server.lab import eventually
 PACKAGES = PROJECT / "dist/packages"
 DIGITS = PROJECT / "examples/digits/digits.onnx"
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/root", "DEBIAN_FRONTEND": "noninteractive"}
+LANDLOCK_CALLS = ["create_ruleset", "add_rule", "restrict_self"]
 
 
 def run(*command, status=0, **options):
@@ -72,6 +73,8 @@ class Machine(Root):
         self.policy.unlink()
         command = ["systemd-nspawn", "--boot", "--private-network", "--register=no", "--quiet"]
         command += ["--console=passive", "--link-journal=no", f"--directory={self.folder}"]
+        # Its own filter refuses these, which would hide whether a unit's does.
+        command += [f"--system-call-filter=landlock_{call}" for call in LANDLOCK_CALLS]
         # Only a host that runs systemd can give it a unit of its own.
         if not Path("/run/systemd/system").exists():
             command.append("--keep-unit")
