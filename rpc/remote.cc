@@ -172,15 +172,24 @@ class RemoteServer : public Server {
  public:
   explicit RemoteServer(std::shared_ptr<Connection> connection)
       : connection_(std::move(connection)) {
-    const proto::ListDevicesReply reply = Ask({});
+    proto::ListDevicesRequest greeting;
+    greeting.set_versions_only(true);
+    const proto::ListDevicesReply reply = Ask(greeting);
     versions_ = reply.versions();
     is_hub_ = reply.hub();
   }
 
   absl::StatusOr<DeviceList> ListDevices() override { return List({}); }
 
+  absl::StatusOr<DeviceList> ListCandidates(const std::string& selector) override {
+    proto::ListDevicesRequest request;
+    request.set_only(selector);
+    return List(request);
+  }
+
   absl::StatusOr<DeviceList> Pick(const std::string& selector) override {
     proto::ListDevicesRequest request;
+    request.set_only(selector);
     request.set_pick(selector);
     return List(request);
   }

@@ -146,10 +146,10 @@ std::vector<const proto::AgentHello*> Fleet::Unlisted(const std::vector<proto::A
 // Another hub may have been told to forget an agent that is online here.
 void Fleet::ClaimNamesAgain() {
   const std::scoped_lock names_lock(names_mutex_);
-  const std::vector<proto::AgentInfo> stored = stored_.All();
+  const auto stored = stored_.All();
   std::vector<proto::AgentHello> hellos;
   std::unique_lock lock(mutex_);
-  for (const proto::AgentHello* hello : Unlisted(stored)) hellos.push_back(*hello);
+  for (const proto::AgentHello* hello : Unlisted(*stored)) hellos.push_back(*hello);
   lock.unlock();
   for (const proto::AgentHello& hello : hellos) stored_.Claim(hello);
 }
@@ -169,32 +169,42 @@ void Fleet::SaveLastSeen(bool of_all) {
   });
 }
 
+void Fleet::ListOnline(const Member& member, proto::ListDevicesReply& reply) {
+  const proto::ListDevicesReply& offer = member.hello.offer();
+  proto::AgentInfo& agent = *reply.add_agents();
+  agent.set_name(member.hello.name());
+  *agent.mutable_versions() = offer.versions();
+  agent.set_online(true);
+  for (const proto::DeviceInfo& device : offer.devices()) {
+    (*reply.add_devices() = device).set_busy(JobsOn(device.id(), member.jobs) > 0);
+  }
+  for (const std::string& note : offer.notes()) reply.add_notes(agent.name() + "/" + note);
+}
+
 proto::ListDevicesReply Fleet::ListDevices(const proto::ListDevicesRequest& request) {
-  std::vector<proto::AgentInfo> agents = stored_.All();
   proto::ListDevicesReply reply;
   *reply.mutable_versions() = OwnVersions();
   reply.set_hub(true);
+  if (request.versions_only()) return reply;
+  const auto wanted = [&](const auto& devices) {
+    return !request.has_only() || std::ranges::any_of(devices, [&](const auto& device) {
+      return Selects(request.only(), device);
+    });
+  };
+  const auto stored = stored_.All();
   const std::scoped_lock lock(mutex_);
-  for (const proto::AgentHello* hello : Unlisted(agents)) {
-    proto::AgentInfo& agent = agents.emplace_back();
-    agent.set_name(hello->name());
-    *agent.mutable_versions() = hello->offer().versions();
-  }
-  for (proto::AgentInfo& agent : agents) {
-    if (const auto left = left_ms_.find(agent.name()); left != left_ms_.end()) {
-      agent.set_last_seen_ms(left->second);
-    }
+  for (const proto::AgentInfo& agent : *stored) {
     if (const auto member = online_.find(agent.name()); member != online_.end()) {
-      agent.set_online(true);
-      agent.clear_last_seen_ms();
-      agent.clear_last_devices();
-      const proto::ListDevicesReply& offer = member->second.hello.offer();
-      for (const proto::DeviceInfo& device : offer.devices()) {
-        (*reply.add_devices() = device).set_busy(JobsOn(device.id(), member->second.jobs) > 0);
+      if (wanted(member->second.hello.offer().devices())) ListOnline(member->second, reply);
+    } else if (wanted(agent.last_devices())) {
+      proto::AgentInfo& offline = *reply.add_agents() = agent;
+      if (const auto left = left_ms_.find(agent.name()); left != left_ms_.end()) {
+        offline.set_last_seen_ms(left->second);
       }
-      for (const std::string& note : offer.notes()) reply.add_notes(agent.name() + "/" + note);
     }
-    *reply.add_agents() = std::move(agent);
+  }
+  for (const proto::AgentHello* hello : Unlisted(*stored)) {
+    if (wanted(hello->offer().devices())) ListOnline(online_.at(hello->name()), reply);
   }
   if (request.has_pick()) reply.set_picked(Pick(reply, request.pick()));
   return reply;
@@ -212,18 +222,19 @@ std::vector<Fleet::OnlineDevice> Fleet::OnlineDevices() {
 }
 
 std::string Fleet::Pick(const proto::ListDevicesReply& list, const std::string& selector) {
-  const std::vector<proto::DeviceInfo> devices(list.devices().begin(), list.devices().end());
-  const absl::StatusOr<std::vector<int>> matches = SelectDevices(devices, selector);
-  if (!matches.ok()) return "";
+  std::vector<std::string> matches;
+  for (const proto::DeviceInfo& device : list.devices()) {
+    if (Selects(selector, device)) matches.push_back(device.id());
+  }
+  if (matches.empty()) return "";
   const absl::Duration now = MonotonicTime();
-  const auto load_of = [&](int index) {
-    const std::string& id = devices[index].id();
+  const auto load_of = [&](const std::string& id) {
     Member& member = online_.at(AgentOf(id));
     Demand& demand = member.demand[id];
     std::erase_if(demand.picks, [&](absl::Duration time) { return now - time > kPickTime; });
     return std::pair(JobsOn(id, member.jobs) + demand.picks.size(), demand.sessions.use_count());
   };
-  const std::string& id = devices[std::ranges::min(*matches, {}, load_of)].id();
+  std::string id = std::ranges::min(matches, {}, load_of);
   online_.at(AgentOf(id)).demand[id].picks.push_back(now);
   return id;
 }

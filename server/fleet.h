@@ -108,6 +108,7 @@ class Fleet {
 
   // These need the mutex.
   Member* Find(const std::string& agent, const AgentLink& link);
+  static void ListOnline(const Member& member, proto::ListDevicesReply& reply);
   std::string Pick(const proto::ListDevicesReply& list, const std::string& selector);
   // Those that are online, but not among `stored`.
   std::vector<const proto::AgentHello*> Unlisted(const std::vector<proto::AgentInfo>& stored);

@@ -35,6 +35,10 @@ bool Meets(const proto::DeviceInfo& device, const std::string& term) {
          term == device.kind();
 }
 
+bool MeetsAll(const proto::DeviceInfo& device, const std::vector<std::string>& terms) {
+  return std::ranges::all_of(terms, [&](const std::string& term) { return Meets(device, term); });
+}
+
 std::vector<std::string> ParseTerms(const std::string& selector) {
   if (selector == "all") return {};
   if (selector.empty()) return {"cpu"};
@@ -90,6 +94,11 @@ bool SelectorAllows(std::string_view selector, const std::string& kind) {
          });
 }
 
+bool Selects(std::string_view selector, const proto::DeviceInfo& device) {
+  const auto terms = Catch([&] { return ParseTerms(std::string(selector)); });
+  return terms.ok() && MeetsAll(device, *terms);
+}
+
 absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo> devices,
                                                std::string_view selector,
                                                std::span<const std::string> notes) {
@@ -97,8 +106,7 @@ absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo
                          Catch([&] { return ParseTerms(std::string(selector)); }));
   std::vector<int> matches;
   for (int i = 0; i < std::ssize(devices); ++i) {
-    const auto met = [&](const std::string& term) { return Meets(devices[i], term); };
-    if (std::ranges::all_of(terms, met)) matches.push_back(i);
+    if (MeetsAll(devices[i], terms)) matches.push_back(i);
   }
   if (matches.empty()) {
     return absl::NotFoundError(absl::StrFormat("no device matches \"%s\"; %s",

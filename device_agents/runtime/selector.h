@@ -28,6 +28,9 @@ std::string KindOf(const std::string& id);
 // False only if no device of this kind could match.
 bool SelectorAllows(std::string_view selector, const std::string& kind);
 
+// False if the selector is malformed.
+bool Selects(std::string_view selector, const proto::DeviceInfo& device);
+
 // The indices of every match, in order. No match is kNotFound, which lists the devices and the
 // `notes` on those that are missing.
 absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo> devices,

@@ -42,15 +42,15 @@ bool StoredAgents::Forget(const std::string& name) {
   return database_.Integer("DELETE FROM agents WHERE name = $1 RETURNING 1", {name}) == 1;
 }
 
-std::vector<proto::AgentInfo> StoredAgents::All() {
-  const auto agents = Catch([&] { return ReadAll(); });
+std::shared_ptr<const StoredAgents::List> StoredAgents::All() {
+  const auto agents = Catch([&] { return std::make_shared<const List>(ReadAll()); });
   const std::scoped_lock lock(mutex_);
   if (!absl::IsUnavailable(agents.status())) last_read_ = OrThrow(agents);
   return last_read_;
 }
 
-std::vector<proto::AgentInfo> StoredAgents::ReadAll() {
-  std::vector<proto::AgentInfo> agents;
+StoredAgents::List StoredAgents::ReadAll() {
+  List agents;
   database_.Run("SELECT name, last_seen_ms, info FROM agents ORDER BY name", {},
                 [&](const Row& row) {
                   proto::AgentInfo& agent = agents.emplace_back();

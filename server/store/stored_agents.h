@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ namespace ferry {
 
 class StoredAgents {
  public:
+  using List = std::vector<proto::AgentInfo>;
+
   explicit StoredAgents(Database& database) : database_(database) {}
 
   // False, and changes nothing, if the name came with another key before. While the database is out
@@ -26,16 +29,16 @@ class StoredAgents {
   bool Forget(const std::string& name);
   // Each as if it were offline, in the order of their names. While the database is out of reach, as
   // they were last read.
-  std::vector<proto::AgentInfo> All();
+  std::shared_ptr<const List> All();
 
  private:
   bool StoreClaim(const proto::AgentHello& hello);
-  std::vector<proto::AgentInfo> ReadAll();
+  List ReadAll();
 
   Database& database_;
   std::mutex mutex_;
   std::map<std::string, std::string> key_hashes_;
-  std::vector<proto::AgentInfo> last_read_;
+  std::shared_ptr<const List> last_read_ = std::make_shared<List>();
 };
 
 }  // namespace ferry

@@ -133,7 +133,11 @@ TEST(Selector, UnderstandsEveryForm) {
       {"board=rpi5", {0}},    {"cpu,board=pc", {2}}};
   for (const auto& [selector, expected] : cases) {
     EXPECT_EQ(OrThrow(SelectDevices(Fleet(), selector)), expected) << selector;
+    for (int i = 0; i < std::ssize(Fleet()); ++i) {
+      EXPECT_EQ(Selects(selector, Fleet()[i]), std::ranges::count(expected, i) == 1) << selector;
+    }
   }
+  EXPECT_FALSE(Selects("cpu,", Fleet()[0]));
 }
 
 TEST(Selector, NoMatchListsTheDevices) {

@@ -5,8 +5,13 @@ import signal
 import sqlite3
 from datetime import datetime, timezone
 
+import grpc
 import numpy as np
 import pytest
+from google.protobuf import descriptor_pool, message_factory
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
 
 import ferry
 from tests.client import models
@@ -41,6 +46,29 @@ def test_devices_shows_versions_and_when_an_offline_agent_was_last_seen(lab, hub
         session("board=rpi5")
     assert error.value.retryable
     assert session().device == "a/cpu:0"
+
+
+def test_a_hub_lists_only_the_agents_that_are_asked_for(lab, hub):
+    lab.join("b", "--label", "board=rpi5")
+    assert lab.join("c", "--label", "board=rpi5").stop() == 0
+    eventually(lambda: not lab.devices()["c/cpu:0"]["online"])
+    with grpc.insecure_channel(lab.address, [("grpc.enable_http_proxy", 0)]) as channel:
+        pool = descriptor_pool.DescriptorPool(ProtoReflectionDescriptorDatabase(channel))
+        request, reply = (
+            message_factory.GetMessageClass(pool.FindMessageTypeByName(f"ferry.proto.{name}"))
+            for name in ("ListDevicesRequest", "ListDevicesReply")
+        )
+        call = channel.unary_unary("/ferry.proto.DeviceService/ListDevices")
+
+        def listed(**fields):
+            got = reply.FromString(call(request(**fields).SerializeToString()))
+            assert got.hub
+            assert got.versions.release == ferry.__version__
+            return [agent.name for agent in got.agents], [device.id for device in got.devices]
+
+        assert listed() == listed(only="") == (["a", "b", "c"], ["a/cpu:0", "b/cpu:0"])
+        assert listed(only="board=rpi5") == (["b", "c"], ["b/cpu:0"])
+        assert listed(only="cuda") == listed(only="cpu,") == listed(versions_only=True) == ([], [])
 
 
 def test_an_empty_hub_says_how_to_add_agents(lab, cli):
