@@ -1,6 +1,7 @@
 #include "server/fleet.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <utility>
 #include <vector>
@@ -186,10 +187,9 @@ proto::ListDevicesReply Fleet::ListDevices(const proto::ListDevicesRequest& requ
   *reply.mutable_versions() = OwnVersions();
   reply.set_hub(true);
   if (request.versions_only()) return reply;
+  const auto matches = DeviceMatcher(request.only());
   const auto wanted = [&](const auto& devices) {
-    return !request.has_only() || std::ranges::any_of(devices, [&](const auto& device) {
-      return Selects(request.only(), device);
-    });
+    return !request.has_only() || std::ranges::any_of(devices, std::cref(matches));
   };
   const auto stored = stored_.All();
   const std::scoped_lock lock(mutex_);
@@ -222,9 +222,10 @@ std::vector<Fleet::OnlineDevice> Fleet::OnlineDevices() {
 }
 
 std::string Fleet::Pick(const proto::ListDevicesReply& list, const std::string& selector) {
+  const auto selected = DeviceMatcher(selector);
   std::vector<std::string> matches;
   for (const proto::DeviceInfo& device : list.devices()) {
-    if (Selects(selector, device)) matches.push_back(device.id());
+    if (selected(device)) matches.push_back(device.id());
   }
   if (matches.empty()) return "";
   const absl::Duration now = MonotonicTime();

@@ -94,9 +94,10 @@ bool SelectorAllows(std::string_view selector, const std::string& kind) {
          });
 }
 
-bool Selects(std::string_view selector, const proto::DeviceInfo& device) {
+std::function<bool(const proto::DeviceInfo&)> DeviceMatcher(std::string_view selector) {
   const auto terms = Catch([&] { return ParseTerms(std::string(selector)); });
-  return terms.ok() && MeetsAll(device, *terms);
+  return
+      [terms](const proto::DeviceInfo& device) { return terms.ok() && MeetsAll(device, *terms); };
 }
 
 absl::StatusOr<std::vector<int>> SelectDevices(std::span<const proto::DeviceInfo> devices,

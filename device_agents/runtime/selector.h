@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,8 +29,8 @@ std::string KindOf(const std::string& id);
 // False only if no device of this kind could match.
 bool SelectorAllows(std::string_view selector, const std::string& kind);
 
-// False if the selector is malformed.
-bool Selects(std::string_view selector, const proto::DeviceInfo& device);
+// Whether a device matches, with the selector parsed once. None matches a malformed selector.
+std::function<bool(const proto::DeviceInfo&)> DeviceMatcher(std::string_view selector);
 
 // The indices of every match, in order. No match is kNotFound, which lists the devices and the
 // `notes` on those that are missing.

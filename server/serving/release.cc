@@ -78,7 +78,7 @@ Release::Release(proto::ModelVersion given, Module compiled)
 
 bool Release::Selects(const proto::DeviceInfo& device) const {
   return std::ranges::any_of(version.selectors(), [&](const std::string& selector) {
-    return ferry::Selects(selector, device);
+    return DeviceMatcher(selector)(device);
   });
 }
 

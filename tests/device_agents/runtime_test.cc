@@ -134,10 +134,11 @@ TEST(Selector, UnderstandsEveryForm) {
   for (const auto& [selector, expected] : cases) {
     EXPECT_EQ(OrThrow(SelectDevices(Fleet(), selector)), expected) << selector;
     for (int i = 0; i < std::ssize(Fleet()); ++i) {
-      EXPECT_EQ(Selects(selector, Fleet()[i]), std::ranges::count(expected, i) == 1) << selector;
+      EXPECT_EQ(DeviceMatcher(selector)(Fleet()[i]), std::ranges::count(expected, i) == 1)
+          << selector;
     }
   }
-  EXPECT_FALSE(Selects("cpu,", Fleet()[0]));
+  EXPECT_FALSE(DeviceMatcher("cpu,")(Fleet()[0]));
 }
 
 TEST(Selector, NoMatchListsTheDevices) {
