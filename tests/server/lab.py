@@ -12,6 +12,8 @@ from tests.client import models
 
 # Finding GPUs takes longer than most of these tests.
 NO_GPUS = {"VK_ICD_FILENAMES": "/dev/null", "OCL_ICD_VENDORS": "/dev/null"}
+# Options for a channel of Python's gRPC, which would otherwise use the machine's proxy.
+NO_PROXY = [("grpc.enable_http_proxy", 0)]
 
 
 def eventually(condition, seconds=20):

@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 import ferry
 from tests.client import models
-from tests.server.lab import eventually
+from tests.server.lab import NO_PROXY, eventually
 
 X = models.random(5, 33)
 
@@ -52,7 +52,7 @@ def test_a_hub_lists_only_the_agents_that_are_asked_for(lab, hub):
     lab.join("b", "--label", "board=rpi5")
     assert lab.join("c", "--label", "board=rpi5").stop() == 0
     eventually(lambda: not lab.devices()["c/cpu:0"]["online"])
-    with grpc.insecure_channel(lab.address, [("grpc.enable_http_proxy", 0)]) as channel:
+    with grpc.insecure_channel(lab.address, NO_PROXY) as channel:
         pool = descriptor_pool.DescriptorPool(ProtoReflectionDescriptorDatabase(channel))
         request, reply = (
             message_factory.GetMessageClass(pool.FindMessageTypeByName(f"ferry.proto.{name}"))

@@ -16,7 +16,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 import ferry
 from tests.client import models
 from tests.faults.processes import workers_of
-from tests.server.lab import NO_GPUS, eventually
+from tests.server.lab import NO_GPUS, NO_PROXY, eventually
 
 ROLES = {"agent", "user", "inference", "admin"}
 USERS = {"user", "admin"}
@@ -54,7 +54,6 @@ OF_HUBS = {
     "grpc.reflection.v1.ServerReflection/ServerReflectionInfo": ROLES,
     "grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": ROLES,
 }
-DIRECT = [("grpc.enable_http_proxy", 0)]
 
 
 @pytest.fixture(params=["agent", "hub"])
@@ -93,7 +92,7 @@ def server(request, lab, monkeypatch):
 
 def secure_channel(lab):
     return grpc.secure_channel(
-        lab.address, grpc.ssl_channel_credentials(lab.ca.read_bytes()), DIRECT
+        lab.address, grpc.ssl_channel_credentials(lab.ca.read_bytes()), NO_PROXY
     )
 
 
@@ -278,7 +277,7 @@ def test_bad_usage_of_token_exits_2(lab, cli, arguments, message):
 
 
 def test_reflection_describes_every_rpc_well_enough_to_call_one(lab, hub):
-    with grpc.insecure_channel(lab.address, DIRECT) as channel:
+    with grpc.insecure_channel(lab.address, NO_PROXY) as channel:
         database = ProtoReflectionDescriptorDatabase(channel)
         pool = descriptor_pool.DescriptorPool(database)
         methods = {
@@ -297,7 +296,7 @@ def test_reflection_describes_every_rpc_well_enough_to_call_one(lab, hub):
 
 def test_health_follows_a_drain(lab, hub):
     replies = health_pb2.HealthCheckResponse
-    with grpc.insecure_channel(lab.address, DIRECT) as channel:
+    with grpc.insecure_channel(lab.address, NO_PROXY) as channel:
         health = health_pb2_grpc.HealthStub(channel)
         for service in ("", "ferry.proto.DeviceService"):
             assert (

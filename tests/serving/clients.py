@@ -13,10 +13,10 @@ from onnx import helper
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from tests.client import models
-from tests.server.lab import eventually
+from tests.server.lab import NO_PROXY, eventually
 
 DIRECT = [
-    ("grpc.enable_http_proxy", 0),
+    *NO_PROXY,
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.max_receive_message_length", -1),
 ]
