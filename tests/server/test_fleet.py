@@ -163,6 +163,9 @@ def test_a_drain_lets_a_call_go_on_until_a_second_signal(lab, who):
     client = lab.occupy()
     daemon.process.terminate()
     refusal = f"the {who} is shutting down|agent a is offline"
+    # A call that came before the signal would wait for the benchmark. A load waits for nothing.
+    with pytest.raises(ferry.Error, match=refusal):
+        eventually(lambda: session() is None)
     with pytest.raises(ferry.Error, match=refusal):
         assert_serves(running)
     assert client.process.poll() is None
