@@ -75,7 +75,9 @@ def balancer(*addresses):
             for address in [next(turns), *addresses]:
                 with contextlib.suppress(OSError):
                     hub = stack.enter_context(socket.create_connection(address.split(":")))
-                    break
+                    # A killed hub's port may outlast its connections. A live hub speaks first.
+                    if hub.recv(1, socket.MSG_PEEK):
+                        break
             other = {client: hub, hub: client}
             for end in other:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
